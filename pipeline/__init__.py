@@ -1,0 +1,26 @@
+"""Arrays in, findings out: the cascade of Roth et al. (2014), and its simulation, training and evaluation."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from pipeline.findings import Findings
+
+
+def analyze(
+    image: sitk.Image, *, model: Path | str | None = None, threshold: float | None = None
+) -> Findings:
+    """Find sclerotic spine lesions in a 3D CT image in HU.
+
+    `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
+    """
+    # Imported here so that a process which only receives images never loads torch.
+    from pipeline.cascade import find_lesions
+    from pipeline.images import volume_from_image
+    from pipeline.model import load_model
+
+    return find_lesions(volume_from_image(image), load_model(model), threshold=threshold)

@@ -1,0 +1,109 @@
+"""What the analysis of one scan says."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from pipeline.geometry import Point
+from pipeline.volume import Outline
+
+Span = tuple[float, float]
+Region = Literal["cervical", "thoracic", "lumbar", "sacral"]
+Side = Literal["left", "right", "midline"]
+Part = Literal["body", "posterior element"]
+
+
+class Outcome(StrEnum):
+    FINDINGS = "findings"
+    NO_FINDINGS = "no_findings"
+    NOT_ANALYSED = "not_analysed"
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """A lesion's size and attenuation, taken on the source's own voxels."""
+
+    volume_ml: float
+    mean_hu: float
+    max_hu: float
+    long_axis_mm: float
+    short_axis_mm: float
+    key_slice: int
+    """The index of the slice on which the two diameters were taken."""
+    possible_bone_island: bool
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in the spine a lesion lies. `level` and `region` are None when they are not certain."""
+
+    level: str | None
+    region: Region | None
+    side: Side
+    part: Part
+
+
+@dataclass(frozen=True)
+class Lesion:
+    number: int
+    score: float
+    centre_lps_mm: Point
+    """Always inside the outline."""
+    outline: Outline
+    """On the source's own voxels; never empty."""
+    measurements: Measurements
+    place: Place
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A 3D detection of tier 1. `score` is None where the committee dropped it."""
+
+    centre_lps_mm: Point
+    committee_score: float
+    score: float | None
+    view_scores: tuple[float, ...] = ()
+    """The network's score for each random view, in the order drawn, before averaging and calibration."""
+
+
+@dataclass(frozen=True)
+class Vertebra:
+    centre_lps_mm: Point
+    level: str | None
+    region: Region | None
+
+
+@dataclass(frozen=True)
+class NotExamined:
+    z_mm: Span
+    reason: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    threshold: float
+    model_version: str
+    reason: str | None = None
+    """Why the scan was not analysed; None when it was."""
+    examined_z_mm: tuple[Span, ...] = ()
+    not_examined: tuple[NotExamined, ...] = ()
+    lesions: tuple[Lesion, ...] = ()
+    """The candidates at or above the threshold, numbered from 1, from head to feet."""
+    candidates: tuple[Candidate, ...] = ()
+    vertebrae: tuple[Vertebra, ...] = ()
+    """From head to feet."""
+    canal_lps_mm: tuple[Point, ...] = ()
+    """The centre of the spinal canal on each examined section, from feet to head."""
+    notes: tuple[str, ...] = ()
+    """Sentences about the input that every result must state, such as lossy compression."""
+    seconds: dict[str, float] = field(default_factory=dict, compare=False)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.reason is not None:
+            return Outcome.NOT_ANALYSED
+        return Outcome.FINDINGS if self.lesions else Outcome.NO_FINDINGS
+
+    @property
+    def examined_mm(self) -> float:
+        return sum(high - low for low, high in self.examined_z_mm)
