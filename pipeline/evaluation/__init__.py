@@ -1,0 +1,1 @@
+"""How well a model finds known lesions: counting, curves, and the report."""
