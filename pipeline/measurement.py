@@ -14,7 +14,7 @@ BONE_ISLAND_MAX_HU = 1060
 
 
 def measure(volume: Volume, outline: Outline) -> Measurements:
-    """The long axis is the longest diameter on any slice; the short axis is the width across it there."""
+    """The long axis is the longest diameter on any slice; the short axis is the longest across it there."""
     geometry = volume.geometry
     hu = volume.hu[outline.box][outline.mask]
     pixels = outline.mask.sum(axis=(1, 2))
@@ -37,7 +37,7 @@ def measure(volume: Volume, outline: Outline) -> Measurements:
 
 
 def edges(section: Mask) -> list[Floats]:
-    """The closed lines, as (points, 2) rows and columns, that run halfway between pixels inside and outside."""
+    """Closed lines, as (points, 2) rows and columns, halfway between the pixels inside and outside."""
     return [line - 1 for line in find_contours(np.pad(section, 1), 0.5, fully_connected="high")]
 
 
@@ -46,7 +46,15 @@ def _diameters_mm(section: Mask, geometry: Geometry) -> tuple[float, float]:
     hull = points[ConvexHull(points).vertices]
     chords = (hull[:, None] - hull).reshape(-1, 2)
     lengths = np.linalg.norm(chords, axis=1)
-    # Of equally long chords the one with the widest lesion across it, so that mirror images agree.
+    # Of equally long chords take the one with most across it, so that mirror images agree.
     longest = chords[lengths > lengths.max() - 1e-6] / lengths.max()
-    widths = np.ptp(hull @ (longest[:, ::-1] * (1, -1)).T, axis=0)
-    return float(lengths.max()), float(widths.max())
+    return float(lengths.max()), max(_longest_across(hull, direction) for direction in longest)
+
+
+def _longest_across(hull: Floats, direction: Floats) -> float:
+    """The longest chord of a convex polygon at right angles to its diameter, which starts at a corner."""
+    along, across = hull @ direction, hull @ (direction[::-1] * (1, -1))
+    order = np.argsort(along)
+    along, across = along[order], across[order] - across[order[0]]
+    left, right = (np.interp(along, along[side], across[side]) for side in (across > -1e-6, across < 1e-6))
+    return float((left - right).max())
