@@ -1,0 +1,104 @@
+"""Outline the vertebral body on each section, as the smooth ring that best follows its cortex.
+
+A threshold cannot do this: marrow may be darker than the disc, and a contrast-filled aorta brighter than both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pipeline.filters import sample, smooth
+from pipeline.geometry import Floats
+from pipeline.grid import Image
+from pipeline.stages.spine import Column
+
+RAYS = 48
+ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
+DIRECTIONS_YX = np.stack([np.sin(ANGLES), np.cos(ANGLES)], axis=1)
+RADII_MM = np.arange(0.0, 38.0)
+SMALLEST_RADIUS_MM = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Bodies:
+    centre_yx: Floats
+    """(sections, 2), in pixels."""
+    radii_mm: Floats
+    """(sections, RAYS): from the centre to the outside of the cortex."""
+    depth_mm: Image
+    """How far inside the ring each voxel of the grid is; negative outside."""
+
+
+def outline_bodies(column: Column) -> Bodies:
+    grid = column.grid
+    centre_yx = column.canal_yx - (20 / grid.pixel_mm, 0)
+    for _ in range(2):
+        radii_mm = _best_rings(_edge_evidence(column, centre_yx))
+        # The first harmonic of the radius is the ring's offset from the centre that it was measured from.
+        offset_mm = 2 * radii_mm @ DIRECTIONS_YX / RAYS
+        moved_yx = centre_yx + offset_mm / grid.pixel_mm - column.canal_yx
+        moved_yx = ndimage.median_filter(moved_yx, (int(40 / grid.section_mm) | 1, 1), mode="nearest")
+        centre_yx = column.canal_yx + smooth(moved_yx, (6 / grid.section_mm, 0))
+    radii_mm = _best_rings(_edge_evidence(column, centre_yx))
+
+    # A ring that a lesion has pulled in, or the aorta or a rib out, is held to those above and below.
+    usual_mm = ndimage.median_filter(radii_mm, (int(45 / grid.section_mm) | 1, 1), mode="reflect")
+    radii_mm = np.clip(radii_mm, usual_mm - 1, usual_mm + 3)
+    radii_mm = ndimage.gaussian_filter(radii_mm, (1 / grid.section_mm, 0.8), mode=("nearest", "wrap"))
+    return Bodies(centre_yx, radii_mm, _depth_mm(column, centre_yx, radii_mm))
+
+
+def _edge_evidence(column: Column, centre_yx: Floats) -> Image:
+    """(sections, rays, radii): how well the body would end there."""
+    grid = column.grid
+    index = np.empty((len(centre_yx), RAYS, len(RADII_MM), 3))
+    index[..., 0] = np.arange(len(centre_yx))[:, None, None]
+    index[..., 1:] = centre_yx[:, None, None] + DIRECTIONS_YX[:, None] * RADII_MM[:, None] / grid.pixel_mm
+    hu = sample(column.smooth_hu, index)
+
+    boniness = np.sqrt(np.clip((hu - 50) / 300, 0, 1) + 0.05)
+    evidence = np.zeros_like(hu)
+    evidence[..., 1:-2] = boniness[..., :-3] - boniness[..., 3:]
+    # Fat, lung and the canal are never inside a body, and nor is anything beyond the first clear edge.
+    evidence -= np.cumsum(0.12 * np.clip((30 - hu) / 50, 0, 1), axis=2)
+    evidence -= 0.12 * (np.cumsum(np.clip(evidence - 0.1, 0, None), axis=2) * (hu < 110))
+    from_canal_mm = (index[..., 1:] - column.canal_yx[:, None, None]) * grid.pixel_mm
+    evidence -= np.clip(from_canal_mm[..., 0] + 4, 0, None) * 0.15
+    evidence[..., :SMALLEST_RADIUS_MM] = -1
+    return smooth(evidence, (3 / grid.section_mm, 0, 0))
+
+
+def _best_rings(evidence: Image, bend_cost: float = 0.06) -> Floats:
+    """For every section at once, the radius on each ray that gathers most evidence with least bending."""
+    lead = RAYS // 4  # going a quarter turn further at each end closes the ring
+    order = np.arange(-lead, RAYS + lead) % RAYS
+    cost = (bend_cost * np.subtract.outer(RADII_MM, RADII_MM) ** 2).astype(np.float32)
+    totals = [evidence[:, order[0]]]
+    for ray in order[1:]:
+        best = totals[-1].copy()
+        for jump in (1, 2, 3):
+            np.maximum(best[:, jump:], totals[-1][:, :-jump] - cost[0, jump], out=best[:, jump:])
+            np.maximum(best[:, :-jump], totals[-1][:, jump:] - cost[0, jump], out=best[:, :-jump])
+        totals.append(best + evidence[:, ray])
+    path = [totals.pop().argmax(axis=1)]
+    for total in reversed(totals):
+        path.append((total - cost[path[-1]]).argmax(axis=1))
+    return RADII_MM[np.stack(path[::-1], axis=1)[:, lead:-lead]]
+
+
+def _depth_mm(column: Column, centre_yx: Floats, radii_mm: Floats) -> Image:
+    grid = column.grid
+    depth_mm = np.full(grid.hu.shape, -RADII_MM[-1], dtype=np.float32)
+    reach = int((radii_mm.max() + 6) / grid.pixel_mm)
+    for z, (centre, radii) in enumerate(zip(centre_yx, radii_mm, strict=True)):
+        rows, columns = (
+            np.arange(max(int(at) - reach, 0), min(int(at) + reach, size))
+            for at, size in zip(centre, grid.hu.shape[1:], strict=True)
+        )
+        y, x = (rows - centre[0]).astype(np.float32)[:, None], (columns - centre[1]).astype(np.float32)
+        ring_mm = np.interp(np.arctan2(y, x), ANGLES, radii, period=2 * np.pi)
+        depth_mm[z, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = (
+            ring_mm - np.hypot(y, x) * grid.pixel_mm
+        )
+    return depth_mm

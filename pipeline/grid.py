@@ -1,0 +1,135 @@
+"""The regular, patient-aligned grid that the stages work on, and the way to it from a source volume."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+
+from pipeline.geometry import Floats, Geometry
+from pipeline.volume import AIR_HU, Mask, Volume
+
+Image = NDArray[np.float32]
+
+# Thinner slices are averaged up to about this, so that thin and thick series look alike to every stage.
+THINNEST_SECTION_MM = 1.8
+# Source pixels converted to float at a time, which bounds the memory that a huge series needs.
+CHUNK_PIXELS = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Evenly spaced sections, parallel to the source's slices and stacked straight toward the head.
+
+    Columns run to the patient's left and rows to the back. A gantry tilt is kept rather than interpolated away.
+    """
+
+    hu: Image
+    geometry: Geometry
+    real: Mask
+    """(sections,): False in a gap, where `hu` repeats the nearest slice and nothing may be reported."""
+
+    @property
+    def section_mm(self) -> float:
+        return self.geometry.spacing_zyx_mm[0]
+
+    @property
+    def pixel_mm(self) -> float:
+        return self.geometry.spacing_zyx_mm[1]
+
+    def voxels(self, z_mm: float, in_plane_mm: float) -> tuple[float, float, float]:
+        """Two lengths as a count of voxels along each axis."""
+        return z_mm / self.section_mm, in_plane_mm / self.pixel_mm, in_plane_mm / self.pixel_mm
+
+
+def corners_lps_mm(volume: Volume) -> Floats:
+    """The eight corner voxels."""
+    return volume.geometry.to_lps(np.argwhere(np.ones((2, 2, 2))) * (np.array(volume.hu.shape) - 1))
+
+
+def resample(
+    volume: Volume,
+    around_lps_mm: Floats,
+    *,
+    pixel_mm: float,
+    margin_mm: Floats | float = 0,
+    average: bool = True,
+) -> Grid:
+    """The grid that holds the points `around_lps_mm`.
+
+    `margin_mm` widens it in plane: ((front, right), (back, left)). Without `average`, each section is
+    just the source slice that covers most of it, which is quicker and noisier.
+    """
+    source = volume.geometry
+    step_mm = source.spacing_zyx_mm[0]
+    section_mm = step_mm * np.ceil(THINNEST_SECTION_MM / step_mm - 1e-3)
+    left = np.array([1.0, 0, 0]) - source.normal[0] * source.normal
+    left /= np.linalg.norm(left)
+    axes = np.stack([np.array([0, 0, 1 / source.normal[2]]), np.cross(source.normal, left), left])
+    points = around_lps_mm @ np.linalg.inv(axes)
+
+    bottom_mm, top_mm = source.slabs_mm[0, 0], source.slabs_mm[-1, 1]
+    count = max(1, int((top_mm - bottom_mm) / section_mm + 0.6))
+    first, last = np.clip(
+        (np.array([points[:, 0].min(), points[:, 0].max()]) - bottom_mm) // section_mm, 0, count - 1
+    )
+    edges_mm = bottom_mm + np.arange(first, last + 2) * section_mm
+    margin = np.broadcast_to(margin_mm, (2, 2))
+    # Whole multiples of the pixel, so that where the samples fall does not depend on the box.
+    low = np.floor((points[:, 1:].min(axis=0) - margin[0]) / pixel_mm + 1e-6)
+    high = np.ceil((points[:, 1:].max(axis=0) + margin[1]) / pixel_mm - 1e-6)
+    positions = np.outer(edges_mm[:-1] + section_mm / 2, axes[0]) + low * pixel_mm @ axes[1:]
+    geometry = Geometry(positions, axes[1] * pixel_mm, axes[2] * pixel_mm, float(section_mm))
+
+    overlap_mm = np.minimum(edges_mm[1:, None], source.slabs_mm[:, 1]) - np.maximum(
+        edges_mm[:-1, None], source.slabs_mm[:, 0]
+    )
+    covered = overlap_mm > 0.1 * min(step_mm, section_mm)
+    weights = np.where(covered & average, overlap_mm, 0)
+    weights[np.arange(len(weights)), overlap_mm.round(2).argmax(axis=1)] += 1e-6
+    weights /= weights.sum(axis=1, keepdims=True)
+
+    rows, columns = (high - low + 1).astype(int)
+    hu = torch.zeros(len(weights), rows, columns)
+    needed = np.flatnonzero(weights.any(axis=0))
+    for chunk in np.array_split(
+        needed, min(len(needed), len(needed) * volume.hu[0].size // CHUNK_PIXELS + 1)
+    ):
+        reached = np.flatnonzero(weights[:, chunk].any(axis=1))
+        sections = slice(reached[0], reached[-1] + 1)
+        slices = _sample_slices(volume, chunk, geometry, (rows, columns))
+        hu[sections] += torch.tensordot(torch.from_numpy(weights[sections, chunk]).float(), slices, dims=1)
+    return Grid(hu.numpy(), geometry, covered.any(axis=1))
+
+
+def _sample_slices(
+    volume: Volume, slices: NDArray[np.intp], onto: Geometry, shape: tuple[int, int]
+) -> torch.Tensor:
+    """Source slices, each in its own plane, at the rows and columns of `onto`."""
+    source = volume.geometry
+    heights = (source.heights_mm[slices] - onto.heights_mm[0]) / onto.thickness_mm
+    corners = np.zeros((len(slices), 4, 3))
+    corners[..., 0] = heights[:, None]
+    corners[..., 1:] = np.argwhere(np.ones((2, 2))) * (np.array(shape) - 1)
+    corners_yx = source.to_index(onto.to_lps(corners))[..., 1:]
+
+    # Pixels much finer than the grid's are averaged first, or their noise would be sampled at full strength.
+    block = np.maximum(1, (onto.spacing_zyx_mm[1] / np.array(source.spacing_zyx_mm[1:]) + 0.25).astype(int))
+    size = np.array(volume.hu.shape[1:])
+    block = np.minimum(block, size)
+    low = np.clip(np.floor(corners_yx.min(axis=(0, 1))).astype(int) - block, 0, size - block) // block * block
+    high = np.clip(np.ceil(corners_yx.max(axis=(0, 1))).astype(int) + 2 * block, low + block, size)
+    pixels = torch.from_numpy(volume.hu[slices, low[0] : high[0], low[1] : high[1]].astype(np.float32))[
+        :, None
+    ]
+    if block.max() > 1:
+        pixels = F.avg_pool2d(pixels, block.tolist())
+
+    # grid_sample's coordinates run from -1 to 1 between the outer edges, x first.
+    unit = ((corners_yx - low + 0.5) / block / pixels.shape[2:] * 2 - 1)[..., ::-1]
+    origin, across, down = (torch.tensor(unit[:, corner].copy(), dtype=torch.float32) for corner in range(3))
+    rows = origin[:, None] + torch.linspace(0, 1, shape[0])[:, None] * (down - origin)[:, None]
+    columns = torch.linspace(0, 1, shape[1])[:, None] * (across - origin)[:, None]
+    at = rows[:, :, None] + columns[:, None]
+    return F.grid_sample(pixels - AIR_HU, at, align_corners=False)[:, 0] + AIR_HU

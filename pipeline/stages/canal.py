@@ -1,0 +1,115 @@
+"""Stage 2: refine the grown bone to the spine alone by morphology, and extract the spinal canal."""
+
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+from skimage.segmentation import watershed
+
+from pipeline.bodies import Bodies, outline_bodies
+from pipeline.filters import dilate, erode, smooth
+from pipeline.grid import Grid, Image
+from pipeline.stages.spine import Column
+from pipeline.volume import Mask
+
+
+@dataclass(frozen=True)
+class CanalParameters:
+    arch_mm: float = 19
+    """Bone this near the midline is pedicle, lamina or facet. Further out it may be rib."""
+    outer_mm: float = 52
+    """Bone that runs out this far is rib or pelvis."""
+    process_mm: float = 40
+    """A transverse process that carries a rib ends before this."""
+    pleura_mm: float = 6
+    """Outside the arch, bone this near the lung is rib."""
+    closing_mm: float = 2
+    """Bridges the breaks in thin cortex, so that the marrow behind it can be filled."""
+    canal_radius_mm: float = 12
+    """Where the arch is open, at the foramina, the canal is taken to end here."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spine:
+    column: Column
+    bodies: Bodies
+    mask: Mask
+    """Bodies with the discs between them, and posterior elements."""
+    canal: Mask
+    ribs: Mask
+    """Bone that is joined to the spine and runs out of its box: ribs, and the wings of sacrum and ilium."""
+
+    @property
+    def grid(self) -> Grid:
+        return self.column.grid
+
+
+def refine_spine(column: Column, parameters: CanalParameters = CanalParameters()) -> Spine:
+    grid = column.grid
+    bodies = outline_bodies(column)
+    body = bodies.depth_mm > -0.5
+    back_mm, left_mm = _own_axes(column, bodies)
+    side_mm = np.abs(left_mm)
+    # Pedicles stand as far apart as the body is wide, so the lumbar arch is wider than the thoracic.
+    half_width_mm = bodies.radii_mm[:, [0, bodies.radii_mm.shape[1] // 2]].mean(axis=1)[:, None, None]
+    arch_mm = np.maximum(parameters.arch_mm - 2, half_width_mm).astype(np.float32)
+
+    behind_body = column.bone & ~body & (back_mm > -16)
+    limbs = cc3d.connected_components(behind_body & (side_mm > arch_mm), connectivity=6)
+    runs_out = np.zeros(limbs.max() + 1, dtype=bool)
+    runs_out[limbs[np.maximum(side_mm, np.abs(column.left_mm)) > parameters.outer_mm]] = True
+    runs_out[0] = False
+    # A rib's neck lies in front of the transverse process, which points back and out at about 45 degrees.
+    behind_line_mm = back_mm - 0.7 * (side_mm - arch_mm) + 4
+    by_lung = dilate(column.smooth_hu < -400, round(parameters.pleura_mm / grid.pixel_mm))
+    shared = runs_out[limbs]
+    ribs = _split_at_joints(
+        column,
+        shared | (behind_body & (np.abs(side_mm - arch_mm + 1.5) <= 1.5)),
+        rib=shared & ((behind_line_mm < -5) | (side_mm > parameters.process_mm) | by_lung),
+        vertebra=(side_mm < arch_mm) & (back_mm > -4)
+        | (behind_line_mm > 10) & (side_mm < parameters.process_mm - 10),
+    )
+    arch = behind_body & ~ribs & ((back_mm > -8) | (side_mm < arch_mm)) & (side_mm < parameters.outer_mm)
+    arch &= (back_mm < 32) | (side_mm < 16)
+
+    radius = round(parameters.closing_mm / grid.pixel_mm)
+    near_centre = back_mm**2 + side_mm**2 < parameters.canal_radius_mm**2
+    canal = dilate(erode(near_centre & ~column.bone & ~body, radius + 1), radius + 1)
+    closed = erode(dilate(arch, radius), radius) | body
+    mask = _fill_holes(closed, keep_open=canal) & ~canal
+    mask = _joined_to(dilate(erode(mask, 1), 1), body | dilate(canal, 3))
+    return Spine(column, bodies, mask & grid.real[:, None, None], canal, ribs)
+
+
+def _own_axes(column: Column, bodies: Bodies) -> tuple[Image, Image]:
+    """Millimetres behind and to the left of the canal's centre, turned with the vertebra."""
+    down, across = (column.canal_yx - bodies.centre_yx).T
+    turn = smooth(np.arctan2(across, down), [15 / column.grid.section_mm])[:, None, None]
+    back_mm, left_mm = column.back_mm, column.left_mm
+    return back_mm * np.cos(turn) + left_mm * np.sin(turn), left_mm * np.cos(turn) - back_mm * np.sin(turn)
+
+
+def _split_at_joints(column: Column, bone: Mask, *, rib: Mask, vertebra: Mask) -> Mask:
+    """The part of `bone` that is rib, given what surely is and is not: the two meet where bone is thinnest."""
+    markers = np.where(rib, 2, vertebra & bone).astype(np.int32)
+    solidity = smooth(np.clip(column.smooth_hu, 0, 400), column.grid.voxels(0, 1.2))
+    return watershed(-solidity, markers, mask=bone) == 2
+
+
+def _fill_holes(mask: Mask, keep_open: Mask) -> Mask:
+    """Fill, section by section, what the mask encloses, except where that holds some of `keep_open`."""
+    # One tall picture, with a row of mask between sections, labels them all in one call.
+    outside = np.pad(~mask, ((0, 0), (0, 1), (0, 0)))
+    spaces = cc3d.connected_components(outside.reshape(-1, mask.shape[2]), connectivity=4)
+    spaces = spaces.reshape(outside.shape)[:, :-1]
+    enclosed = np.ones(spaces.max() + 1, dtype=bool)
+    enclosed[spaces[:, :, [0, -1]]] = enclosed[spaces[keep_open]] = False
+    return mask | enclosed[spaces]
+
+
+def _joined_to(mask: Mask, anchor: Mask) -> Mask:
+    parts = cc3d.connected_components(mask, connectivity=26)
+    keep = np.zeros(parts.max() + 1, dtype=bool)
+    keep[parts[anchor & mask]] = True
+    return keep[parts]

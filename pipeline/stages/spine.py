@@ -1,0 +1,71 @@
+"""Stage 1: threshold attenuation, and grow a region from the spinal column to get the spine's bone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from pipeline.filters import smooth
+from pipeline.geometry import Floats
+from pipeline.grid import Grid, Image, resample
+from pipeline.tracking import Track
+from pipeline.volume import Mask, Volume
+
+
+@dataclass(frozen=True)
+class SpineParameters:
+    pixel_mm: float = 1.0
+    front_mm: float = 62
+    """From the canal's centre to beyond the front of the largest lumbar body."""
+    back_mm: float = 66
+    """To beyond the tip of the longest spinous process."""
+    side_mm: float = 56
+    """To beyond the longest transverse process, so that only ribs and pelvis reach the edge."""
+    bone_hu: float = 140
+    """Above enhancing muscle, and below the thinnest cortex once it is blurred."""
+    seed_mm: float = 14
+    """Bone this near the canal's centre can only be its wall."""
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """The spine's box, and the bone in it that is joined to the spine, ribs and pelvis included."""
+
+    grid: Grid
+    smooth_hu: Image
+    canal_yx: Floats
+    """(sections, 2): the canal's centre, in pixels."""
+    bone: Mask
+
+    @property
+    def back_mm(self) -> Image:
+        """(sections, rows, 1): how far behind the canal's centre each row is."""
+        rows = np.arange(self.grid.hu.shape[1]) - self.canal_yx[:, :1]
+        return (rows * self.grid.pixel_mm).astype(np.float32)[:, :, None]
+
+    @property
+    def left_mm(self) -> Image:
+        """(sections, 1, columns): how far to the patient's left of the canal's centre each column is."""
+        columns = np.arange(self.grid.hu.shape[2]) - self.canal_yx[:, 1:]
+        return (columns * self.grid.pixel_mm).astype(np.float32)[:, None, :]
+
+
+def grow_spine(volume: Volume, track: Track, parameters: SpineParameters = SpineParameters()) -> Column:
+    canal_lps_mm = track.grid.geometry.to_lps(track.index_zyx)
+    margin_mm = np.array(
+        [[parameters.front_mm, parameters.side_mm], [parameters.back_mm, parameters.side_mm]]
+    )
+    grid = resample(volume, canal_lps_mm, pixel_mm=parameters.pixel_mm, margin_mm=margin_mm)
+    smooth_hu = smooth(grid.hu, grid.voxels(0, 0.8))
+    column = Column(
+        grid, smooth_hu, grid.geometry.to_index(canal_lps_mm)[:, 1:], smooth_hu > parameters.bone_hu
+    )
+
+    back_mm, side_mm = column.back_mm, np.abs(column.left_mm)
+    dense = column.bone & (back_mm > -parameters.front_mm) & (back_mm < parameters.back_mm)
+    dense &= side_mm < parameters.side_mm
+    seeds = np.argwhere(dense & (np.abs(back_mm) < parameters.seed_mm) & (side_mm < parameters.seed_mm))
+    grown = sitk.ConnectedThreshold(
+        sitk.GetImageFromArray(dense.view(np.uint8)), seeds[::20, ::-1].tolist(), 1, 1
+    )
+    return Column(grid, smooth_hu, column.canal_yx, sitk.GetArrayFromImage(grown).view(bool))
