@@ -1,0 +1,118 @@
+"""Connections and transactions, on SQLite and on PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, inspect, make_url, text
+
+from storage.schema import REVISION
+
+UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+"""What is raised while the database is down, full, locked or deadlocked. Trying again later is the cure."""
+
+
+class DatabaseError(RuntimeError):
+    """The database cannot be used as it is, and waiting will not change that."""
+
+
+def sqlite_url(file: Path) -> URL:
+    return URL.create("sqlite", database=str(file))
+
+
+class Database:
+    def __init__(self, url: URL | str) -> None:
+        self.url = make_url(url)
+        backend = self.url.get_backend_name()
+        if backend not in _ENGINES:
+            raise DatabaseError(f"the database must be SQLite or PostgreSQL, not {backend!r}")
+        self.engine = _ENGINES[backend](self.url)
+
+    @property
+    def file(self) -> Path | None:
+        """Where an SQLite database lies."""
+        return Path(self.url.database or "") if self.engine.name == "sqlite" else None
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction, durable once the block ends."""
+        with self.engine.begin() as connection:
+            if self.file:
+                # A transaction that reads first cannot wait for SQLite's write lock: it fails instead.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def revision(self) -> str | None:
+        """The last migration applied, or None for a database that is empty or does not exist."""
+        if self.file and not self.file.exists():
+            return None
+        with self.reading() as connection:
+            if not inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
+
+    def migrate(self) -> None:
+        """Create the tables or bring them up to date. Several processes may do so at once."""
+        revision = self.revision()
+        if revision == REVISION:
+            return
+        if revision is not None and revision > REVISION:
+            raise DatabaseError(
+                f"the database was written by a newer spinecad (schema {revision}; this one knows {REVISION})"
+            )
+        from alembic import command, config
+
+        if self.file and not self.file.exists():
+            # SQLite gives its log files the permissions of this one.
+            self.file.touch(mode=0o600)
+        settings = config.Config()
+        settings.set_main_option("script_location", "storage:migrations")
+        with self.writing() as connection:
+            if not self.file:
+                connection.execute(text("SELECT pg_advisory_xact_lock(hashtext('spinecad migration'))"))
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+
+
+def _sqlite(url: URL) -> Engine:
+    # Parameters hold patient data, so errors must not quote them.
+    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None})
+
+    @event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: Any) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql(url: URL) -> Engine:
+    # A server or a client that vanishes must not leave the other waiting, with locks held.
+    limits = {"connect_timeout": "10", "keepalives_idle": "10", "tcp_user_timeout": "30000"}
+    try:
+        engine = create_engine(
+            url.set(drivername="postgresql+psycopg", query={**limits, **url.query}),
+            hide_parameters=True,
+            pool_pre_ping=True,
+        )
+    except ImportError as error:
+        raise DatabaseError("PostgreSQL needs a driver: pip install 'spinecad[postgresql]'") from error
+
+    @event.listens_for(engine, "connect")
+    def set_up(connection: Any, _: Any) -> None:
+        connection.execute("SET idle_in_transaction_session_timeout = '120s'")
+        connection.commit()
+
+    return engine
+
+
+_ENGINES = {"sqlite": _sqlite, "postgresql": _postgresql}

@@ -1,0 +1,94 @@
+"""Results. One is stored first, published when its study is quiet, and may later be replaced by another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, or_, select, update
+
+from storage import deliveries, events, trash
+from storage.clock import NOW
+from storage.schema import results, series
+
+_CURRENT = results.c.published_at.is_not(None) & results.c.replaced_by_id.is_(None)
+
+
+@dataclass(frozen=True)
+class StoredObject:
+    kind: str
+    name: str
+    """The file's name in the result's folder."""
+    sop_class_uid: str
+    sop_uid: str
+
+
+@dataclass(frozen=True)
+class NewResult:
+    model: str
+    outcome: str
+    reason: str | None
+    lesions: int
+    fingerprint: str
+    folder: str
+    """Its key in the file store, ending in "/"."""
+    objects: tuple[StoredObject, ...]
+    reader: str | None = None
+
+
+def objects_of(result: Row[Any]) -> list[StoredObject]:
+    return [StoredObject(**fields) for fields in result.objects]
+
+
+def add_result(connection: Connection, series_id: int, result: NewResult) -> int:
+    values = {**vars(result), "objects": [vars(stored) for stored in result.objects]}
+    result_id = connection.execute(
+        insert(results).values(**values, series_id=series_id, created_at=NOW).returning(results.c.id)
+    ).scalar_one()
+    trash.spare(connection, result.folder)
+    said = result.reason or f"{result.lesions} lesions"
+    events.record(connection, series_id, "result", f"{result_id}, {result.outcome}: {said}")
+    return result_id
+
+
+def get_result(connection: Connection, result_id: int) -> Row[Any]:
+    return connection.execute(select(results).where(results.c.id == result_id)).one()
+
+
+def current_result(connection: Connection, series_id: int) -> Row[Any] | None:
+    """The end of the series' chain of published results."""
+    return connection.execute(select(results).where(results.c.series_id == series_id, _CURRENT)).first()
+
+
+def predecessors(connection: Connection, series_id: int) -> list[Row[Any]]:
+    """What a destination may hold that a new result for this series takes the place of, oldest first."""
+    query = select(results).where(_displaced_by(series_id), results.c.exposed)
+    return list(connection.execute(query.order_by(results.c.id)))
+
+
+def publish(connection: Connection, result: Row[Any], destinations: Sequence[str]) -> None:
+    """Make a result current and queue it for delivery. What it replaces is no longer sent."""
+    replaced = connection.execute(
+        update(results)
+        .where(_displaced_by(result.series_id), _CURRENT)
+        .values(replaced_by_id=result.id)
+        .returning(results.c.id, results.c.series_id)
+    ).all()
+    connection.execute(update(results).where(results.c.id == result.id).values(published_at=NOW))
+    # Whoever was sent the old result must get the new one, however the images came this time.
+    everyone = set(destinations)
+    for old in replaced:
+        everyone |= deliveries.cancel(connection, old.id)
+        events.record(connection, old.series_id, "replaced", f"result {old.id} by result {result.id}")
+    for destination in sorted(everyone):
+        deliveries.enqueue(connection, result.id, destination)
+    to = ", ".join(sorted(everyone)) or "no destination"
+    events.record(connection, result.series_id, "published", f"result {result.id} for {to}")
+
+
+def _displaced_by(series_id: int) -> Any:
+    """A series' own results, and its study's "not analysed"."""
+    study_id = select(series.c.study_id).where(series.c.id == series_id).scalar_subquery()
+    study = series.alias()
+    return results.c.series_id.in_(select(study.c.id).where(study.c.study_id == study_id)) & or_(
+        results.c.series_id == series_id, results.c.outcome == "not_analysed"
+    )

@@ -1,0 +1,223 @@
+"""The tables. A change here needs a migration; a test compares the two.
+
+Times are seconds since 1970 on the database's clock. Whoever changes a study's series, jobs or results locks
+the study's row first, so those changes happen one at a time.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+REVISION = "0001"
+"""The newest migration."""
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+
+# SQLite numbers rows by itself only in a column declared INTEGER, which holds 64 bits there.
+_Id = BigInteger().with_variant(Integer, "sqlite")
+
+
+def _id() -> Column[int]:
+    return Column("id", _Id, primary_key=True)
+
+
+def _owner(name: str, table: str, *, index: bool = True) -> Column[int]:
+    return Column(name, _Id, ForeignKey(f"{table}.id", ondelete="CASCADE"), nullable=False, index=index)
+
+
+def _text(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False, default="")
+
+
+def _flag(name: str) -> Column[bool]:
+    return Column(name, Boolean, nullable=False, default=False)
+
+
+def _count(name: str) -> Column[int]:
+    return Column(name, Integer, nullable=False, default=0)
+
+
+def _lease() -> list[Column[Any]]:
+    """See `storage.leases`."""
+    return [Column("due_at", Double), _count("token"), _flag("claimed")]
+
+
+def _where(condition: str) -> dict[str, Any]:
+    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
+
+
+studies = Table(
+    "studies",
+    metadata,
+    _id(),
+    Column("study_uid", Text, nullable=False, unique=True),
+    _text("patient_id"),
+    _text("patient_name"),
+    _text("patient_words"),  # ID and name, folded for searching
+    _text("accession"),
+    _text("study_date"),  # YYYYMMDD
+    _text("description"),
+    # Identities that the sender has since corrected. Nothing goes out under one of them.
+    Column("retired_identities", JSON, nullable=False, default=[]),
+    Column("review_at", Double),  # when to look at the study next; null while nothing is awaited
+    Column("changed_at", Double, nullable=False, index=True),
+    _flag("keep"),  # exempt from retention
+    Index(None, "study_date"),
+    Index(None, "review_at", **_where("review_at IS NOT NULL")),
+)
+
+series = Table(
+    "series",
+    metadata,
+    _id(),
+    _owner("study_id", "studies"),
+    _text("series_uid"),
+    _text("modality"),
+    _text("description"),
+    _text("sender"),
+    _count("instances"),
+    Column("first_image_at", Double, nullable=False),
+    Column("last_image_at", Double, nullable=False),
+    _flag("settled"),  # no more images are expected
+    Column("choice", Text, nullable=False, default="pending"),
+    Column("reason", Text),
+    _flag("deliverable"),  # its published result still describes its images
+    CheckConstraint("choice IN ('pending', 'chosen', 'skipped', 'held')", name="choice"),
+    UniqueConstraint("series_uid", "study_id"),
+    # Users quote these numbers, so retention must not free one for another series.
+    sqlite_autoincrement=True,
+)
+
+instances = Table(
+    "instances",
+    metadata,
+    _id(),
+    _owner("series_id", "series", index=False),
+    _text("sop_uid"),
+    _text("sha256"),
+    _text("file"),
+    _text("identity"),
+    Column("header", JSON, nullable=False),
+    _flag("current"),  # false once other content has come under the same UID
+    _text("transfer"),  # the association or upload that brought it last
+    _flag("released"),  # that transfer ended in good order
+    UniqueConstraint("series_id", "sop_uid", "sha256"),
+    Index(None, "series_id", "sop_uid", unique=True, **_where("current")),
+    Index(None, "transfer"),
+)
+
+results = Table(
+    "results",
+    metadata,
+    _id(),
+    _owner("series_id", "series"),
+    Column("reader", Text),  # who made it; null for a job
+    _text("model"),
+    _text("outcome"),
+    Column("reason", Text),
+    _count("lesions"),
+    _text("fingerprint"),  # equal for results that say the same about the same images and patient
+    _text("folder"),
+    Column("objects", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("published_at", Double),
+    _flag("exposed"),  # some of it may have reached a destination
+    Column("replaced_by_id", _Id, ForeignKey("results.id", ondelete="SET NULL"), index=True),
+    CheckConstraint("outcome IN ('findings', 'no_findings', 'not_analysed')", name="outcome"),
+    Index(
+        "ix_results_current",
+        "series_id",
+        unique=True,
+        **_where("published_at IS NOT NULL AND replaced_by_id IS NULL"),
+    ),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _id(),
+    _owner("series_id", "series", index=False),
+    _text("images"),  # a digest of the set of instances
+    _text("model"),
+    _text("settings"),
+    _flag("current"),  # the job for the series as it now is
+    Column("state", Text, nullable=False),
+    *_lease(),
+    _count("failures"),
+    Column("error", Text),
+    _flag("set_aside"),  # it failed too often; all that is left is to report "not analysed"
+    Column("result_id", _Id, ForeignKey("results.id", ondelete="SET NULL"), index=True),
+    CheckConstraint("state IN ('open', 'done', 'failed', 'cancelled')", name="state"),
+    CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
+    UniqueConstraint("series_id", "images", "model", "settings"),
+    Index(None, "series_id", "current", unique=True, **_where("current")),
+    Index(None, "due_at", **_where("due_at IS NOT NULL")),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _id(),
+    _owner("result_id", "results", index=False),
+    _text("destination"),
+    Column("state", Text, nullable=False),
+    *_lease(),
+    _count("failures"),
+    _count("refusals"),
+    Column("error", Text),
+    Column("sent", JSON, nullable=False, default=[]),  # the SOP Instance UIDs that the destination holds
+    CheckConstraint("state IN ('open', 'sent', 'refused', 'cancelled')", name="state"),
+    CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
+    UniqueConstraint("result_id", "destination"),
+    Index(None, "destination", "due_at", **_where("due_at IS NOT NULL")),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _id(),
+    _owner("series_id", "series"),
+    Column("at", Double, nullable=False),
+    _text("kind"),
+    _text("detail"),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _text("model"),
+    _text("settings"),
+    Column("seen_at", Double, nullable=False),
+)
+
+# Folders and files of the store that no row names, to be deleted once they are due.
+trash = Table(
+    "trash",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("due_at", Double, nullable=False),
+)

@@ -1,0 +1,62 @@
+"""Studies and their series: the lock, when to look at one next, and what was decided."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from storage import events
+from storage.clock import NOW
+from storage.schema import series, studies
+
+
+class Choice(StrEnum):
+    PENDING = "pending"
+    CHOSEN = "chosen"
+    SKIPPED = "skipped"
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class Decision:
+    choice: Choice
+    reason: str | None = None
+    settled: bool = True
+    deliverable: bool = False
+
+
+def lock(connection: Connection, study_id: int) -> Row[Any] | None:
+    """Lock a study until the transaction ends. None if retention has deleted it."""
+    query = select(studies).where(studies.c.id == study_id).with_for_update(key_share=True)
+    return connection.execute(query).first()
+
+
+def touch(connection: Connection, series_id: int) -> None:
+    """Lock the study of a series that is about to change, and have it reviewed afterwards."""
+    study_id = select(series.c.study_id).where(series.c.id == series_id).scalar_subquery()
+    connection.execute(update(studies).where(studies.c.id == study_id).values(review_at=NOW, changed_at=NOW))
+
+
+def schedule(connection: Connection, study_id: int, review_at: float | None) -> None:
+    connection.execute(update(studies).where(studies.c.id == study_id).values(review_at=review_at))
+
+
+def due_for_review(connection: Connection, limit: int = 50) -> list[int]:
+    query = select(studies.c.id).where(studies.c.review_at <= NOW).order_by(studies.c.review_at)
+    return list(connection.scalars(query.limit(limit)))
+
+
+def series_of(connection: Connection, study_id: int) -> list[Row[Any]]:
+    return list(connection.execute(select(series).where(series.c.study_id == study_id).order_by(series.c.id)))
+
+
+def decide(connection: Connection, row: Row[Any], decision: Decision) -> None:
+    """Record a decision about a series, given its row as it was."""
+    before = Decision(row.choice, row.reason, row.settled, row.deliverable)
+    if decision == before:
+        return
+    connection.execute(update(series).where(series.c.id == row.id).values(**vars(decision)))
+    if decision.settled and (not before.settled or decision.choice != before.choice):
+        because = f": {decision.reason}" if decision.reason else ""
+        events.record(connection, row.id, decision.choice, f"{row.instances} images{because}")

@@ -1,0 +1,25 @@
+"""Which workers are alive, on any machine."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, insert, or_, select
+
+from storage.clock import NOW
+from storage.schema import workers
+
+ALIVE_S = 60.0
+"""A worker that has not been heard from for this long is gone."""
+
+
+def sign_in(connection: Connection, name: str, model: str, settings: str) -> None:
+    sign_out(connection, name)
+    connection.execute(insert(workers).values(name=name, model=model, settings=settings, seen_at=NOW))
+
+
+def sign_out(connection: Connection, name: str) -> None:
+    connection.execute(delete(workers).where(or_(workers.c.name == name, workers.c.seen_at < NOW - ALIVE_S)))
+
+
+def live_workers(connection: Connection) -> list[Row[Any]]:
+    query = select(workers).where(workers.c.seen_at >= NOW - ALIVE_S)
+    return list(connection.execute(query.order_by(workers.c.name)))

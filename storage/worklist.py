@@ -1,0 +1,201 @@
+"""The queue as its users see it: one entry for each series, with one state and the reason for it."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, case, exists, func, select
+
+from storage.clock import NOW
+from storage.schema import deliveries, jobs, results, series, studies
+from storage.workers import live_workers
+
+
+class State(StrEnum):
+    RECEIVING = "receiving"
+    QUEUED = "queued"
+    RUNNING = "running"
+    DELIVERING = "delivering"
+    DONE = "done"
+    SKIPPED = "skipped"
+    HELD = "held"
+    REFUSED = "refused"
+    FAILED = "failed"
+
+
+FINISHED = (State.DONE, State.SKIPPED)
+
+SOURCES = (
+    series.join(studies)
+    .outerjoin(jobs, (jobs.c.series_id == series.c.id) & jobs.c.current)
+    .outerjoin(results, results.c.id == jobs.c.result_id)
+)
+
+
+def _has_delivery(state: str) -> ColumnElement[bool]:
+    return (
+        exists().where(deliveries.c.result_id == results.c.id, deliveries.c.state == state).correlate(results)
+    )
+
+
+STATE = case(
+    (series.c.choice == "held", "held"),
+    (jobs.c.claimed & (jobs.c.due_at > NOW), "running"),
+    (~series.c.settled, "receiving"),
+    (jobs.c.set_aside, "failed"),
+    (series.c.choice == "skipped", "skipped"),
+    (results.c.published_at.is_(None), "queued"),
+    (_has_delivery("open"), "delivering"),
+    (_has_delivery("refused"), "refused"),
+    else_="done",
+)
+
+
+@dataclass(frozen=True)
+class Search:
+    """What entries must match. A field left as None matches all."""
+
+    id: int | None = None
+    series_uid: str | None = None
+    accession: str | None = None
+    patient: str | None = None
+    """Words, each of which is part of the patient's ID or name."""
+    first_date: date | None = None
+    last_date: date | None = None
+    state: State | None = None
+    model: str | None = None
+
+
+@dataclass(frozen=True)
+class DeliveryStatus:
+    destination: str
+    state: str
+    objects_sent: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    state: State
+    reason: str | None
+    outcome: str | None
+    lesions: int | None
+    instances: int
+    series_uid: str
+    study_uid: str
+    patient_id: str
+    patient_name: str
+    accession: str
+    study_date: str
+    modality: str
+    description: str
+    sender: str
+    received_at: float
+    model: str | None
+    result_id: int | None
+    deliveries: tuple[DeliveryStatus, ...]
+
+
+def fold(text: str) -> str:
+    """Text without its case, its accents and the separators of a DICOM name."""
+    letters = unicodedata.normalize("NFKD", text.casefold().replace("^", " ").replace(",", " "))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def find(connection: Connection, search: Search, *, limit: int | None = None, offset: int = 0) -> list[Entry]:
+    """Matching entries, newest first."""
+    page = _matching(search, series.c.id).order_by(series.c.id.desc()).limit(limit).offset(offset)
+    on_page = series.c.id.in_(page.correlate(None))
+    sent_to = defaultdict(list)
+    for row in connection.execute(select(deliveries).select_from(SOURCES.join(deliveries)).where(on_page)):
+        sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), row.error))
+    query = select(
+        *series.c,
+        *studies.c["study_uid", "patient_id", "patient_name", "accession", "study_date"],
+        *jobs.c["model", "settings", "error"],
+        *results.c["outcome", "lesions", "published_at"],
+        jobs.c.state.label("job_state"),
+        results.c.id.label("result_id"),
+        results.c.reason.label("result_reason"),
+        STATE.label("state"),
+    )
+    recipes = {(worker.model, worker.settings) for worker in live_workers(connection)}
+    rows = connection.execute(query.select_from(SOURCES).where(on_page).order_by(series.c.id.desc()))
+    return [_entry(row, tuple(sent_to[row.result_id]), recipes) for row in rows]
+
+
+def count(connection: Connection, search: Search) -> int:
+    return connection.execute(_matching(search, func.count())).scalar_one()
+
+
+def count_by_state(connection: Connection) -> dict[State, int]:
+    states = select(STATE.label("state")).select_from(SOURCES).subquery()
+    counts = dict(
+        connection.execute(select(states.c.state, func.count()).group_by(states.c.state)).tuples().all()
+    )
+    return {state: counts.get(state, 0) for state in State}
+
+
+def waiting_deliveries(connection: Connection) -> dict[str, tuple[int, float]]:
+    """For each destination: how many results wait for it, and the age of the oldest in seconds."""
+    query = (
+        select(deliveries.c.destination, func.count(), NOW - func.min(results.c.published_at))
+        .join_from(deliveries, results)
+        .where(deliveries.c.due_at.is_not(None))
+        .group_by(deliveries.c.destination)
+    )
+    return {name: (waiting, age_s) for name, waiting, age_s in connection.execute(query)}
+
+
+def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
+    exact = (
+        (series.c.id, search.id),
+        (series.c.series_uid, search.series_uid),
+        (func.lower(studies.c.accession), search.accession and func.lower(search.accession.strip())),
+        (STATE, search.state),
+        (jobs.c.model, search.model),
+    )
+    conditions = [field == value for field, value in exact if value is not None]
+    for word in fold(search.patient or "").split():
+        conditions.append(studies.c.patient_words.contains(word, autoescape=True))
+    if search.first_date or search.last_date:
+        first, last = search.first_date or date(1000, 1, 1), search.last_date or date.max
+        conditions.append(studies.c.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}"))
+    sources = SOURCES if search.state or search.model else series.join(studies)
+    return select(column).select_from(sources).where(*conditions)
+
+
+def _entry(row: Row[Any], sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> Entry:
+    published = row.published_at is not None and row.choice == "chosen"
+    plain = {name: value for name, value in row._asdict().items() if name in Entry.__annotations__}
+    return Entry(
+        **plain
+        | {
+            "state": State(row.state),
+            "reason": _reason(row, sent_to, recipes),
+            "outcome": row.outcome if published else None,
+            "lesions": row.lesions if published and row.outcome != "not_analysed" else None,
+            "result_id": row.result_id if published else None,
+            "received_at": row.first_image_at,
+            "deliveries": sent_to,
+        }
+    )
+
+
+def _reason(row: Row[Any], sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> str | None:
+    """Why the series was not analysed, and what it is waiting for."""
+    reasons = [row.reason]
+    if row.state == State.FAILED:
+        reasons = [row.error]
+    elif row.job_state == "open":
+        reasons.append(row.error and f"the last try failed: {row.error}")
+        if (row.model, row.settings) not in recipes and row.state == State.QUEUED:
+            reasons.append(f"no worker with model {row.model} and these settings is running")
+    elif row.choice == "chosen" and row.published_at is not None:
+        reasons.append(row.result_reason)
+    reasons += [f"{to.destination}: {to.error}" for to in sent_to if to.error and to.state != "cancelled"]
+    return "; ".join(filter(None, reasons)) or None
