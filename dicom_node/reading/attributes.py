@@ -1,0 +1,75 @@
+"""Values from a dataset's undecoded elements.
+
+pydicom's own conversion validates, and so raises on a flawed value or writes it into a warning; it also takes
+most of the time that a header costs. Here a value that makes no sense counts as absent.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.charset import decode_bytes
+from pydicom.datadict import keyword_dict
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.valuerep import PN_DELIMS, TEXT_VR_DELIMS
+
+_DELIMITERS = PN_DELIMS | TEXT_VR_DELIMS
+
+
+class Attributes:
+    """The elements of several datasets as one. Later datasets win, as a frame's own values do."""
+
+    def __init__(self, datasets: Sequence[Dataset], encodings: Sequence[str]) -> None:
+        self._encodings = encodings
+        self._elements = {int(tag): element for dataset in datasets for tag, element in dataset.items()}
+
+    def with_overrides(self, datasets: Sequence[Dataset]) -> "Attributes":
+        merged = Attributes(datasets, self._encodings)
+        merged._elements = self._elements | merged._elements
+        return merged
+
+    def text(self, keyword: str) -> str:
+        """The value as it was written, several values joined by backslashes; empty when there is none."""
+        value = self._value(keyword)
+        if isinstance(value, bytes):
+            plain = value.isascii() and b"\x1b" not in value
+            value = value.decode() if plain else decode_bytes(value, self._encodings, _DELIMITERS)
+        return "\\".join(part.strip(" \0") for part in str(value).split("\\"))
+
+    def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
+        """A decimal or integer string with `count` finite values."""
+        try:
+            # Software in some locales writes a decimal comma. DICOM has no other use for one.
+            values = tuple(map(float, self.text(keyword).replace(",", ".").split("\\")))
+        except ValueError:
+            return None
+        return values if len(values) == count and all(map(math.isfinite, values)) else None
+
+    def number(self, keyword: str) -> float | None:
+        values = self.numbers(keyword, 1)
+        return values[0] if values else None
+
+    def integer(self, keyword: str) -> int | None:
+        value = self.number(keyword)
+        return None if value is None else int(value)
+
+    def binary(self, keyword: str) -> int | None:
+        """The bits of a US, SS, UL or FD, as an unsigned number."""
+        element = self._element(keyword)
+        if not isinstance(element, RawDataElement):
+            return None if element is None or element.is_empty else int(element.value) & 0xFFFF
+        if not element.value or len(element.value) > 8:
+            return None
+        return int.from_bytes(element.value, "little" if element.is_little_endian else "big")
+
+    def _element(self, keyword: str) -> DataElement | RawDataElement | None:
+        return self._elements.get(keyword_dict[keyword])
+
+    def _value(self, keyword: str) -> Any:
+        element = self._element(keyword)
+        return "" if element is None or element.value is None else element.value
+
+
+def items_of(dataset: Dataset, keyword: str) -> Sequence[Dataset]:
+    return dataset.get(keyword) or ()

@@ -1,0 +1,81 @@
+"""Finding the series in a folder, whatever else it holds."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dicom_node.reading.errors import NotDicom, ReadError
+from dicom_node.reading.files import DicomFile, open_file
+from dicom_node.reading.verdict import Verdict, judge_series
+
+# Parsed headers are kept, to save a second parse, for as many files as one large series has.
+_MOST_KEPT = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    files: tuple[DicomFile, ...]
+    """What `read_scan` and `analyse_series` take."""
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return judge_series([file.header for file in self.files])
+
+
+@dataclass(frozen=True)
+class Contents:
+    series: tuple[Series, ...]
+    """In order of patient, study and series number."""
+    unreadable: dict[Path, str]
+    """The files that seem meant as DICOM but belong to no series, each with the reason."""
+
+
+def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Contents:
+    """Every series in a file, or in a folder and all beneath it. File names play no part."""
+    if not path.exists():
+        raise ReadError(f"{path} does not exist")
+    if path.name.upper() == "DICOMDIR" and path.is_file():
+        path = path.parent
+    found: dict[tuple[str, str, str], list[DicomFile]] = {}
+    unreadable: dict[Path, str] = {}
+    for count, each in enumerate(_walk(path, unreadable)):
+        try:
+            file = open_file(each)
+        except NotDicom as error:
+            if each == path or each.suffix.lower() in (".dcm", ".ima"):
+                unreadable[each] = str(error)
+        except ReadError as error:
+            unreadable[each] = str(error)
+        else:
+            header = file.header
+            key = (header.identity.patient_id, header.study_uid, header.series_uid)
+            found.setdefault(key, []).append(file if count < _MOST_KEPT else file.without_dataset())
+        on_file()
+    return Contents(tuple(sorted((Series(tuple(files)) for files in found.values()), key=_order)), unreadable)
+
+
+def _order(series: Series) -> tuple[str, ...]:
+    header = series.files[0].header
+    number = header.tags.get("SeriesNumber", "").zfill(12)
+    return header.identity.patient_id, header.study_date, header.study_uid, number, header.series_uid
+
+
+def _walk(path: Path, unreadable: dict[Path, str]) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+        return
+
+    def note(error: OSError) -> None:
+        unreadable[Path(error.filename)] = f"{Path(error.filename).name} cannot be opened: {error.strerror}"
+
+    seen = {path.resolve()}
+    for root, folders, names in os.walk(path, onerror=note, followlinks=True):
+        # A link may lead back to a folder above it.
+        targets = {Path(root, name).resolve(): name for name in sorted(folders)}
+        folders[:] = [name for target, name in targets.items() if target not in seen]
+        seen |= targets.keys()
+        # macOS keeps each file's attributes in a twin named "._" and then its name.
+        files = (Path(root, name) for name in sorted(names) if not name.startswith("._"))
+        yield from (file for file in files if file.is_file())

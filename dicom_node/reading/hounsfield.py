@@ -1,0 +1,50 @@
+"""From stored words to Hounsfield units."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicom_node.reading.decoding import Words
+from dicom_node.reading.header import Frame, PixelFormat
+from pipeline.volume import AIR_HU, Mask
+
+Hounsfield = NDArray[np.int16]
+
+# The top of the ordinary CT scale.
+_DENSEST_HU = 3071
+
+
+def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -> None:
+    table, doubtful = _tables(pixels, frame.slope, frame.intercept)
+    np.take(table, words, out=out, mode="wrap")
+    if doubtful is not None:
+        # A padding value that tissue can have too, such as 0 HU, is padding only in runs from a side.
+        padded = doubtful[words]
+        out[np.logical_and.accumulate(padded, axis=1)] = AIR_HU
+        out[:, ::-1][np.logical_and.accumulate(padded[:, ::-1], axis=1)] = AIR_HU
+
+
+def lacks_its_intercept(hu: Hounsfield) -> bool:
+    """Whether the values are plainly HU + 1024 or so: no air or fat anywhere, and much "bone" near 1000."""
+    sample = hu[:: max(1, len(hu) // 16), ::4, ::4]
+    sample = sample[sample > AIR_HU]
+    return bool(sample.size and np.mean(sample < -80) < 0.001 and np.mean(abs(sample - 1000) < 150) > 0.05)
+
+
+@lru_cache(maxsize=8)
+def _tables(pixels: PixelFormat, slope: float, intercept: float) -> tuple[Hounsfield, Mask | None]:
+    """The HU of each of the 65,536 words, and which of them may or may not be padding."""
+    words = np.arange(1 << 16, dtype=np.uint16)
+    whole = words.view(np.int16) if pixels.signed else words
+    # Bits above those stored are not the pixel's, whatever they hold (PS3.5 8.1.1).
+    spare = 16 - pixels.bits_stored
+    stored = (whole << spare) >> spare
+    table = np.clip(np.rint(stored * slope + intercept), AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
+    if pixels.padding is None:
+        return table, None
+    low, high = sorted(whole[list(pixels.padding)])
+    padding = ((stored >= low) & (stored <= high)) | ((whole >= low) & (whole <= high))
+    table[padding & ((table > _DENSEST_HU) | (stored != whole))] = AIR_HU
+    doubtful = padding & (table > AIR_HU)
+    return table, doubtful if doubtful.any() else None

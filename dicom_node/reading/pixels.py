@@ -1,0 +1,63 @@
+"""Filling one array with a stack's slices, on every core."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from dicom_node.reading.decoding import decode, encoded_frames
+from dicom_node.reading.files import DicomFile
+from dicom_node.reading.hounsfield import Hounsfield, write_hu
+from dicom_node.reading.stack import Stack
+
+_MOST_THREADS = 8
+
+
+def read_pixels(
+    stack: Stack, files: Sequence[DicomFile], on_slice: Callable[[], None]
+) -> tuple[Hounsfield, list[int]]:
+    """The stack in HU, and the indices of the slices that could not be decoded, which hold no values."""
+    hu = np.empty(stack.shape, dtype=np.int16)
+    missing = set(range(len(hu)))
+    frames = _frames(stack, files)
+    turn = threading.Lock()
+
+    def work() -> None:
+        while True:
+            with turn:
+                index, data = next(frames, (None, b""))
+            if index is None:
+                return
+            image = stack.images[index]
+            place = files[image.instance].place
+            try:
+                words = decode(data, image.header, encapsulated=bool(place and place.encapsulated))
+            except MemoryError:
+                raise
+            except Exception:  # Each codec has errors of its own.
+                continue
+            write_hu(words, image.pixels, image.frame, hu[index])
+            missing.discard(index)
+            on_slice()
+
+    threads = min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        for worker in [pool.submit(work) for _ in range(threads)]:
+            worker.result()
+    return hu, sorted(missing)
+
+
+def _frames(stack: Stack, files: Sequence[DicomFile]) -> Iterator[tuple[int, bytes]]:
+    """The index and the encoded frame of each slice that its file gives up."""
+    wanted: dict[int, dict[int, int]] = {}
+    for index, image in enumerate(stack.images):
+        wanted.setdefault(image.instance, {})[image.frame_index] = index
+    for instance, slices in wanted.items():
+        try:
+            for frame_index, data in enumerate(encoded_frames(files[instance])):
+                if frame_index in slices:
+                    yield slices[frame_index], data
+        except ValueError:
+            continue

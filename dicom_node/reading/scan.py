@@ -1,0 +1,105 @@
+"""A series' files as a volume in Hounsfield units."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom import uid
+
+from dicom_node.reading.errors import ReadError
+from dicom_node.reading.files import DicomFile, open_file
+from dicom_node.reading.hounsfield import lacks_its_intercept
+from dicom_node.reading.notes import left_out_notes, list_reasons
+from dicom_node.reading.pixels import read_pixels
+from dicom_node.reading.source import Source, SourceSlice
+from dicom_node.reading.spans import subtract
+from dicom_node.reading.stack import Stack
+from dicom_node.reading.verdict import Kind, judge_series
+from pipeline.findings import NotExamined
+from pipeline.volume import Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    volume: Volume
+    source: Source
+    notes: tuple[str, ...]
+    """What every result must state about the input."""
+    left_out: tuple[NotExamined, ...]
+    """Where the series has images beyond the volume's ends. Gaps inside it are in its geometry."""
+
+
+class NoScan(ReadError):
+    """The files give no volume."""
+
+    def __init__(self, reason: str, source: Source | None = None, *, skipped: bool = False) -> None:
+        super().__init__(reason)
+        self.source = source
+        """None when not even one header could be read."""
+        self.skipped = skipped
+        """Whether the series was never meant for analysis."""
+
+
+def read_scan(files: Iterable[Path | DicomFile], *, on_slice: Callable[[], None] = lambda: None) -> Scan:
+    """The right stack of one series, from its files in any order. Raises `NoScan` with the reason.
+
+    `on_slice` is called, from any thread, as each slice is decoded.
+    """
+    opened, unreadable = _open_all(files)
+    if not opened:
+        raise NoScan(list_reasons(unreadable) or "there are no files")
+    if (count := len({file.header.series_uid for file in opened})) > 1:
+        raise NoScan(f"the files belong to {count} series, not to one")
+    verdict = judge_series([file.header for file in opened])
+    stack = verdict.stack
+    if stack is None:
+        raise NoScan(str(verdict.reason), Source(opened[0].dataset()), skipped=verdict.kind is Kind.SKIPPED)
+
+    hu, failed = read_pixels(stack, opened, on_slice)
+    names = [opened[stack.images[index].instance].path.name for index in failed]
+    unreadable += [f"{name} is corrupt: its pixels cannot be decoded" for name in names]
+    kept = sorted(set(range(len(hu))) - set(failed))
+    if not kept:
+        raise NoScan(list_reasons(unreadable), Source(opened[0].dataset()))
+    if failed:
+        for to, index in enumerate(kept):
+            hu[to] = hu[index]
+        hu, stack = hu[: len(kept)], Stack(tuple(stack.images[index] for index in kept))
+    source = _source(stack, opened)
+    if lacks_its_intercept(hu):
+        reason = "Hounsfield units cannot be known: air reads about 0, so Rescale Intercept must be wrong"
+        raise NoScan(reason, Source(source.dataset))
+
+    ends = (stack.z_spans_mm[0][0], stack.z_spans_mm[-1][1])
+    half_step = stack.geometry.spacing_zyx_mm[0] / 2
+    beyond = [span for span in subtract(verdict.axial_z_mm, [ends]) if span[1] - span[0] > half_step]
+    return Scan(
+        Volume(hu, stack.geometry),
+        source,
+        (*verdict.notes, *left_out_notes(unreadable)),
+        tuple(NotExamined(span, "images left out of the series") for span in beyond),
+    )
+
+
+def _open_all(files: Iterable[Path | DicomFile]) -> tuple[list[DicomFile], list[str]]:
+    opened, unreadable = [], []
+    for file in files:
+        try:
+            opened.append(file if isinstance(file, DicomFile) else open_file(file))
+        except ReadError as error:
+            unreadable.append(str(error))
+    return opened, unreadable
+
+
+def _source(stack: Stack, files: Sequence[DicomFile]) -> Source:
+    datasets = {
+        instance: files[instance].dataset() for instance in {image.instance for image in stack.images}
+    }
+    slices = tuple(
+        SourceSlice(
+            datasets[image.instance],
+            None if image.header.sop_class_uid == uid.CTImageStorage else image.frame_index + 1,
+        )
+        for image in stack.images
+    )
+    return Source(slices[0].dataset, slices)
