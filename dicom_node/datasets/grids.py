@@ -1,0 +1,69 @@
+"""Whether a mask's voxels are a scan's own, and which of them."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicom_node.datasets.problems import DatasetError
+from pipeline.geometry import Floats, Geometry
+from pipeline.volume import Volume
+
+# Rounding in headers stays far below this, and the half-voxel slip of a wrong origin lies above it.
+_TOLERANCE_VOXELS = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class MaskGrid:
+    """A 2D or 3D array's place in the patient."""
+
+    origin_lps_mm: Floats
+    steps_lps_mm: Floats
+    """(axes, 3): from a voxel to the next along each axis of the array."""
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    corner_zyx: NDArray[np.intp]
+    axes: NDArray[np.intp]
+
+    def on_scan(self, mask_indices: NDArray[np.intp]) -> NDArray[np.intp]:
+        return self.corner_zyx + mask_indices @ self.axes
+
+
+def place(grid: MaskGrid, volume: Volume) -> Placement:
+    """A mask may be flipped, transposed or cropped. It is not resampled: another grid is another scan."""
+    corners = np.array(list(product(*[(0, size - 1) for size in grid.shape])))
+    candidates = [volume.geometry]
+    if len(grid.shape) == 3:
+        candidates.append(evenly_stacked(volume.geometry))
+    for geometry in candidates:
+        origin = geometry.to_index(grid.origin_lps_mm)
+        axes = np.rint(geometry.to_index(grid.origin_lps_mm + grid.steps_lps_mm) - origin).astype(np.intp)
+        placement = Placement(np.rint(origin).astype(np.intp), axes)
+        expected = placement.on_scan(corners)
+        actual = geometry.to_index(grid.origin_lps_mm + corners @ grid.steps_lps_mm)
+        if (
+            np.array_equal(axes @ axes.T, np.eye(len(axes)))
+            and np.abs(actual - expected).max() < _TOLERANCE_VOXELS
+            and np.all((expected >= 0) & (expected < volume.hu.shape))
+        ):
+            return placement
+    scan = _describe(volume.hu.shape, volume.geometry.spacing_zyx_mm, volume.geometry.to_lps((0, 0, 0)))
+    mask = _describe(grid.shape, tuple(np.linalg.norm(grid.steps_lps_mm, axis=1)), grid.origin_lps_mm)
+    raise DatasetError(f"it does not lie on the scan's voxels: it has {mask}, and the scan has {scan}")
+
+
+def evenly_stacked(geometry: Geometry) -> Geometry:
+    """The slices as ITK, and so most labelling tools, read them: evenly spaced and with no tilt."""
+    rises_mm = np.linspace(0, np.ptp(geometry.heights_mm), len(geometry.heights_mm))
+    positions = geometry.positions_lps_mm[0] + np.outer(rises_mm, geometry.normal)
+    return Geometry(positions, geometry.row_step_lps_mm, geometry.column_step_lps_mm, geometry.thickness_mm)
+
+
+def _describe(shape: tuple[int, ...], spacing_mm: tuple[float, ...], origin_lps_mm: Floats) -> str:
+    return "{} voxels of {} mm from LPS ({:.1f}, {:.1f}, {:.1f})".format(
+        " x ".join(map(str, shape[::-1])), " x ".join(f"{mm:.3g}" for mm in spacing_mm[::-1]), *origin_lps_mm
+    )

@@ -1,0 +1,154 @@
+"""What a folder holds: scans, and files of labels."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dicom_node.choice import Decision, choose_series, reason_not_analysed
+from dicom_node.datasets.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_generic, is_label_name, telling_parts
+from dicom_node.datasets.problems import DatasetError, Problems
+from dicom_node.datasets.scans import FoundScan
+from dicom_node.datasets.segmentations import is_unreviewed_result, segmented_series
+from dicom_node.reading.errors import NotDicom, ReadError
+from dicom_node.reading.files import DicomFile, open_file
+from dicom_node.reading.folder import Series
+
+_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".mrk.json")
+
+
+@dataclass
+class Inventory:
+    root: Path
+    scans: list[FoundScan] = field(default_factory=list)
+    masks: list[Path] = field(default_factory=list)
+    segmentations: dict[Path, set[str]] = field(default_factory=dict)
+    """Each with the UIDs of the series that it says it was drawn on."""
+    tables: list[Path] = field(default_factory=list)
+    unread: list[Path] = field(default_factory=list)
+    """What may hold labels, in a form that is not read."""
+
+    def within(self, path: Path) -> Path:
+        return path.relative_to(self.root)
+
+
+def take_inventory(
+    path: Path,
+    problems: Problems,
+    *,
+    only_labels: bool = False,
+    apart_from: Path | None = None,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Inventory:
+    """`path` is a folder or one file. With `only_labels` every image in it is a mask, whatever its name."""
+    if not path.exists():
+        raise DatasetError(f"{path} does not exist")
+    inventory = Inventory(path if path.is_dir() else path.parent)
+    loose = []
+    for file in _files(path, apart_from):
+        name, parts = file.name.lower(), inventory.within(file).parts
+        if name.endswith(IMAGE_SUFFIXES):
+            if only_labels or is_label_name(name) or any(is_generic(p) and is_label_name(p) for p in parts):
+                inventory.masks.append(file)
+            else:
+                parts = telling_parts(inventory.within(file))
+                name = "/".join(parts) or inventory.root.name
+                patient = (parts[0].split("_ses-")[0] if parts else name).casefold()
+                inventory.scans.append(FoundScan(name, parts, patient, (file,)))
+        elif name.endswith(TABLE_SUFFIXES) or (file == path and name.endswith(".txt")):
+            inventory.tables.append(file)
+        elif name.endswith(_UNREAD_SUFFIXES):
+            inventory.unread.append(file)
+        else:
+            loose.append(file)
+
+    # One case's folder at a time, so that only its headers are in memory.
+    places = defaultdict(list)
+    for file in loose:
+        places[telling_parts(inventory.within(file).parent)[:1]].append(file)
+    for done, files in enumerate(places.values()):
+        on_progress(done, len(places))
+        _add_dicom(files, inventory, problems)
+    on_progress(len(places), len(places))
+    for name, count in Counter(scan.name for scan in inventory.scans).items():
+        if count > 1:
+            problems.add(
+                f'{count} scans are called {name}; rename one, or put "_mask" in its name if it is a mask'
+            )
+    return inventory
+
+
+def _files(path: Path, apart_from: Path | None) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    seen = {path.resolve(), apart_from and apart_from.resolve()}
+    for root, folders, names in os.walk(path, followlinks=True):
+        # A link may lead back to a folder above it.
+        targets = {Path(root, name).resolve(): name for name in sorted(folders) if not name.startswith(".")}
+        folders[:] = [name for target, name in targets.items() if target not in seen]
+        seen |= targets.keys()
+        files = (Path(root, name) for name in sorted(names) if not name.startswith((".", "~$")))
+        yield from (file for file in files if file != apart_from)
+
+
+def _add_dicom(paths: list[Path], inventory: Inventory, problems: Problems) -> None:
+    studies: dict[str, dict[str, list[DicomFile]]] = defaultdict(lambda: defaultdict(list))
+    for path in paths:
+        try:
+            file = open_file(path)
+        except ReadError as error:
+            if not isinstance(error, NotDicom) or path.suffix.lower() == ".dcm":
+                problems.add(f"{inventory.within(path)}: {error}")
+            continue
+        if file.header.modality == "SEG":
+            if not is_unreviewed_result(file.dataset()):
+                inventory.segmentations[path] = segmented_series(file.dataset())
+        elif file.header.modality == "RTSTRUCT":
+            inventory.unread.append(path)
+        else:
+            studies[file.header.study_uid][file.header.series_uid].append(file.without_dataset())
+
+    scans = []
+    for study in studies.values():
+        series = [Series(tuple(files)) for files in study.values()]
+        choices = choose_series([each.verdict for each in series])
+        if reason := reason_not_analysed(choices):
+            problems.add(f"{inventory.within(series[0].files[0].path.parent)}: {reason}")
+        for each in series:
+            if each.verdict.stack is not None:
+                scans.append((each, choices[each.verdict.series_uid].decision is Decision.CHOSEN))
+    inventory.scans += _named([_found(each, chosen, inventory) for each, chosen in scans], inventory)
+
+
+def _found(series: Series, chosen: bool, inventory: Inventory) -> FoundScan:
+    """Named, for now, by its series number."""
+    header, stack = series.verdict.header, series.verdict.stack
+    assert stack is not None
+    files = tuple(file.path for file in series.files)
+    parts = telling_parts(inventory.within(Path(os.path.commonpath([file.parent for file in files]))))
+    return FoundScan(
+        name=f"series {header.tags.get('SeriesNumber', header.series_uid)}",
+        parts=parts,
+        patient=header.identity.patient_id or (parts[0] if parts else inventory.root.name),
+        files=files,
+        series_uid=header.series_uid,
+        study_uid=header.study_uid,
+        chosen=chosen,
+        image_numbers=tuple(image.header.instance_number for image in stack.images),
+    )
+
+
+def _named(scans: list[FoundScan], inventory: Inventory) -> list[FoundScan]:
+    """Each by as much of its path as sets it apart; by series number or UID if a folder holds several."""
+
+    def names(scan: FoundScan) -> list[str]:
+        paths = ["/".join(scan.parts[: end + 1]) for end in range(len(scan.parts))] or [inventory.root.name]
+        return [*paths, f"{paths[-1]}/{scan.name}", f"{paths[-1]}/{scan.series_uid}"]
+
+    among_all = Counter(name for scan in scans for name in names(scan))
+    among_chosen = Counter(name for scan in scans if scan.chosen for name in names(scan))
+    return [
+        replace(scan, name=min(names(scan), key=(among_chosen if scan.chosen else among_all).__getitem__))
+        for scan in scans
+    ]

@@ -1,0 +1,242 @@
+"""A CSV of points or boxes: what its columns mean, and the marks in its rows."""
+
+import math
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+
+from dicom_node.datasets.labels import names_ignored, names_lesion
+from dicom_node.datasets.problems import DatasetError, Problems
+from dicom_node.datasets.tables import Row, Table, read_table, words
+from pipeline.geometry import Floats
+
+# Longer than any run of confluent vertebrae that a box would be drawn around.
+LARGEST_MARK_MM = 400
+
+
+class Frame(StrEnum):
+    LPS = "LPS millimetres"
+    RAS = "RAS millimetres"
+    VOXEL = "voxel indices"
+    SLICE = "pixels and a slice number"
+    IMAGE = "pixels and an image number"
+
+
+COLUMNS_FOR = {Frame.LPS: "x_lps, y_lps, z_lps", Frame.RAS: "x_ras, y_ras, z_ras", Frame.VOXEL: "i, j, k"}
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    line: int
+    scan: str
+    """Empty in a table that is named for its one scan."""
+    centre: Floats | None
+    """None for a row which says that its scan has no lesion."""
+    size: Floats | None = None
+    size_in_voxels: bool = False
+    ignored: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class MarkTable:
+    path: Path
+    frames: tuple[Frame, ...]
+    """How the coordinates are read; then the other readings that the header leaves open."""
+    names_scans: bool
+    marks: tuple[Mark, ...]
+
+
+def read_marks(path: Path, problems: Problems) -> MarkTable | None:
+    """None if the table has no columns of coordinates. Rows that cannot be read go to `problems`."""
+    table = read_table(path, lambda table: _position_axes(_headings(table)) is not None)
+    if table is None:
+        return None
+    layout = _Layout.of(table)
+    marks = []
+    for row in table.rows:
+        with problems.gathered(f"{path.name}, line {row.line}"):
+            if not layout.is_units(row):
+                marks.append(layout.mark(row))
+    return MarkTable(path, layout.frames, layout.scan is not None, tuple(marks))
+
+
+_QUALIFIERS = {
+    "mm": "mm|millimet(?:re|er)s",
+    "cm": "cm",
+    "voxel": "voxels?|vox|pixels?|px|index|idx",
+    "lps": "lps",
+    "ras": "ras",
+    "low": "min|start|0",
+    "high": "max|end|2",
+    "one": "1",
+    "size": "size|extent|length",
+    "filler": "coord(?:inate)?s?|cent(?:re|er|roid)|pos(?:ition)?|world|b?box|lesion|in",
+}
+_QUALIFIER = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _QUALIFIERS.items()))
+_ANY = "(?:{})*".format("|".join(_QUALIFIERS.values()))
+_NOUNS = {
+    **{noun: noun for noun in (*"xyzlpsraijk", "row", "column", "width", "height", "depth", "radius")},
+    **dict.fromkeys(("diameter", "diam", "size", "longaxis"), "diameter"),
+    **dict.fromkeys(("slice", "slicenumber", "sliceno"), "slice"),
+    **dict.fromkeys(("imagenumber", "imageno", "instancenumber", "instance"), "image"),
+    **{"col": "column", "w": "width", "h": "height", "d": "depth"},
+    **{"dx": "width", "dy": "height", "dz": "depth"},
+}
+_HEADING = re.compile(f"({_ANY})({'|'.join(_NOUNS)})({_ANY})")
+_AXES = {
+    ("l", "p", "s"): Frame.LPS,
+    ("r", "a", "s"): Frame.RAS,
+    ("x", "y", "z"): None,
+    ("i", "j", "k"): Frame.VOXEL,
+    ("column", "row", "image"): Frame.IMAGE,
+    ("x", "y", "image"): Frame.IMAGE,
+    ("column", "row", "slice"): Frame.SLICE,
+    ("x", "y", "slice"): Frame.SLICE,
+}
+_KIND_WORDS = {"kind", "type", "look", "class", "category", "diagnosis", "appearance"}
+_NAME_WORDS = {"label", "site", "location"}
+_NOTHING = {"none", "nolesion", "nolesions", "negative", "normal"}
+
+
+@dataclass(frozen=True)
+class _Heading:
+    column: int
+    noun: str
+    qualifiers: frozenset[str]
+
+
+def _headings(table: Table) -> list[_Heading]:
+    """Those that hold a coordinate or a size, with millimetres before voxels where a table has both."""
+    headings = []
+    for column, heading in enumerate(table.header):
+        text = "".join(heading)
+        if len(text) < 60 and (match := _HEADING.fullmatch(text)):
+            noun = _NOUNS[match[2]]
+            found = {str(each.lastgroup) for part in (1, 3) for each in _QUALIFIER.finditer(match[part])}
+            if "size" in found:
+                noun = {"x": "width", "y": "height", "z": "depth"}.get(noun, noun)
+            headings.append(_Heading(column, noun, frozenset(found)))
+    return sorted(headings, key=lambda heading: "voxel" in heading.qualifiers)
+
+
+def _position_axes(headings: list[_Heading]) -> tuple[str, str, str] | None:
+    nouns = {heading.noun for heading in headings}
+    return next((axes for axes in _AXES if nouns.issuperset(axes)), None)
+
+
+def _ends(headings: list[_Heading], noun: str) -> list[_Heading]:
+    """One axis's centre column, or its two corner columns."""
+    own = [heading for heading in headings if heading.noun == noun]
+    corners = [heading for heading in own if heading.qualifiers & {"low", "high", "one"}]
+    if len(corners) == 1 and len(own) == 1:
+        raise DatasetError(f"it has one corner of a box along {noun}; give both corners, or the centre")
+    return corners[:2] if len(corners) > 1 else [heading for heading in own if heading not in corners][:1]
+
+
+def _frames(axes: tuple[str, str, str], position: list[_Heading]) -> tuple[Frame, ...]:
+    said = frozenset().union(*(heading.qualifiers for heading in position))
+    named = _AXES[axes]
+    in_voxels = "voxel" in said or named in (Frame.VOXEL, Frame.SLICE, Frame.IMAGE)
+    if (in_voxels and said & {"mm", "cm", "lps", "ras"}) or said >= {"lps", "ras"}:
+        raise DatasetError(f"the columns {', '.join(axes)} mix units; give all three in the same way")
+    if named or in_voxels:
+        return (named or Frame.VOXEL,)
+    if said & {"lps", "ras"}:
+        return (Frame.LPS if "lps" in said else Frame.RAS,)
+    return (Frame.LPS, Frame.RAS) if said & {"mm", "cm"} else (Frame.LPS, Frame.RAS, Frame.VOXEL)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    scan: int | None
+    frames: tuple[Frame, ...]
+    position: list[list[_Heading]]
+    size: list[_Heading]
+    kinds: list[int]
+    names: list[int]
+    decimal_points: bool
+
+    @classmethod
+    def of(cls, table: Table) -> "_Layout":
+        headings = _headings(table)
+        axes = _position_axes(headings)
+        assert axes
+        position = [_ends(headings, noun) for noun in axes]
+        first = {heading.noun: heading for heading in reversed(headings)}
+        box = [first[noun] for noun in ("width", "height", "depth") if noun in first]
+        if len(box) in (1, 2):
+            raise DatasetError("a box needs all of width, height and depth; or give one diameter")
+        size = box or [first[noun] for noun in ("diameter", "radius") if noun in first][:1]
+        if len({len(ends) for ends in position[:2]}) > 1:
+            raise DatasetError("it gives corners along one axis and a centre along another")
+        numeric = [heading for ends in position for heading in ends]
+        kinds, names = (
+            [column for column, heading in enumerate(table.header) if wanted.intersection(heading)]
+            for wanted in (_KIND_WORDS, _NAME_WORDS)
+        )
+        points = any("." in row.text(each.column) for row in table.rows for each in numeric + size)
+        scan = table.scan_column()
+        return cls(scan, _frames(axes, numeric), position, size, kinds, names, points)
+
+    def is_units(self, row: Row) -> bool:
+        return all(words(row.text(ends[0].column)) == ("mm",) for ends in self.position)
+
+    def mark(self, row: Row) -> Mark:
+        scan = row.text(self.scan)
+        if self.scan is not None and not words(scan):
+            raise DatasetError("it names no scan")
+        kinds = [row.text(column) for column in self.kinds if row.text(column)]
+        says_nothing = [kind for kind in kinds if "".join(words(kind)) in _NOTHING]
+        numeric = [heading for ends in self.position for heading in ends] + self.size
+        if kinds == says_nothing and not any(row.text(heading.column).strip("-") for heading in numeric):
+            return Mark(row.line, scan, None)
+
+        ends = [[self._number(row, heading) for heading in axis] for axis in self.position]
+        centre = np.array([np.mean(axis) for axis in ends])
+        for kind in kinds:
+            if not names_ignored(kind) and not names_lesion(kind):
+                raise DatasetError(f'"{kind}" is no known kind; write "lesion" or "ignore"')
+        ignored = any(names_ignored(row.text(column)) for column in self.kinds + self.names)
+        return Mark(row.line, scan, centre, *self._size(row, ends), ignored)
+
+    def _size(self, row: Row, ends: list[list[float]]) -> tuple[Floats | None, bool]:
+        in_voxels = self.frames[0] not in (Frame.LPS, Frame.RAS)
+        if len(ends[0]) == 2:
+            # A box of voxels includes both of its corners.
+            size = np.array([np.ptp(axis) for axis in ends]) + in_voxels
+        elif any(row.text(heading.column) for heading in self.size):
+            size = np.array([self._number(row, heading) for heading in self.size]) * np.ones(3)
+            first = self.size[0]
+            size *= 2 if first.noun == "radius" else 1
+            follows_position = len(self.size) == 3 and not first.qualifiers & {"mm", "cm"}
+            in_voxels = "voxel" in first.qualifiers or (in_voxels and follows_position)
+            if in_voxels and len(self.size) == 1:
+                raise DatasetError(f"a {first.noun} must be in millimetres, since voxels are not cubes")
+        else:
+            return None, False
+        if not np.all((size > 0) & (size <= LARGEST_MARK_MM)):
+            shown = " x ".join(f"{each:g}" for each in size)
+            raise DatasetError(f"its size is {shown}; each side must be over 0 and at most {LARGEST_MARK_MM}")
+        return size, in_voxels
+
+    def _number(self, row: Row, heading: _Heading) -> float:
+        cell = row.text(heading.column)
+        text = (
+            cell.replace("\N{MINUS SIGN}", "-")
+            .removesuffix("" if "cm" in heading.qualifiers else "mm")
+            .strip()
+        )
+        if self.decimal_points and re.fullmatch(r"[+-]?[1-9]\d?,\d{3}(\.\d*)?", text):
+            text = text.replace(",", "")
+        try:
+            value = float(text.replace(",", "."))
+        except ValueError:
+            value = math.nan
+        if not math.isfinite(value):
+            raise DatasetError(
+                f'{heading.noun} is "{cell}", not a number' if cell else f"{heading.noun} is empty"
+            )
+        return value * (10 if "cm" in heading.qualifiers else 1)

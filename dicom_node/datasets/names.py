@@ -1,0 +1,104 @@
+"""Telling scans from masks by their names, and finding the scan that a label or a row is about."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+from dicom_node.datasets.problems import DatasetError
+from dicom_node.datasets.scans import FoundScan
+
+Key = tuple[str, ...]
+
+IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+TABLE_SUFFIXES = (".csv", ".tsv", ".fcsv")
+
+# With nnU-Net's imagesTr, labelsTs and so on.
+_LABEL_WORD = re.compile(
+    r"(mask|seg|segmentation|label|labelmap|lesion|annotation|roi|point|box|boxe)s?|labelst[rs]|gt|ignored?"
+)
+_SCAN_WORD = re.compile(r"(image|img|scan|volume|dicom)s?|imagest[rs]|ct|dcm")
+_SUFFIX = re.compile(
+    "(_0000)?({})$".format("|".join(map(re.escape, IMAGE_SUFFIXES + TABLE_SUFFIXES))), re.IGNORECASE
+)
+
+
+def is_label_name(name: str) -> bool:
+    """Whether a file or folder is called as labels are."""
+    return any(_LABEL_WORD.fullmatch(token) for token in _tokens(name))
+
+
+def is_generic(name: str) -> bool:
+    """Whether a name says only what kind of thing it holds, and not whose."""
+    return not _key(name)
+
+
+def telling_parts(path: PurePath) -> tuple[str, ...]:
+    """`imagesTr/a12_0000.nii.gz` and `a12/ct.nii.gz` both as a12."""
+    return tuple(_SUFFIX.sub("", part) for part in path.parts if not is_generic(part))
+
+
+class ScanIndex:
+    def __init__(self, scans: Sequence[FoundScan]) -> None:
+        self._scans = scans
+        self._exact: dict[str, list[FoundScan]] = defaultdict(list)
+        self._whole: dict[Key, list[FoundScan]] = defaultdict(list)
+        self._partial: dict[Key, list[FoundScan]] = defaultdict(list)
+        for scan in scans:
+            keys = [_key(part) for part in scan.parts]
+            whole = sum(keys, ())
+            for text in {scan.name, scan.series_uid} - {""}:
+                self._exact[text].append(scan)
+            for key in {whole, _key(scan.name)}:
+                self._whole[key].append(scan)
+            starts = (whole[:end] for end in range(1, len(whole)))
+            ends = (sum(keys[start:], ()) for start in range(1, len(keys)))
+            for key in {*starts, *ends, *keys, _key(scan.patient)}:
+                self._partial[key].append(scan)
+
+    def all_named(self, text: str) -> list[FoundScan]:
+        """The scans that a name, a path from any machine, a patient ID or a series UID stands for."""
+        keys = [_key(part) for part in re.split(r"[/\\]", text)]
+        whole = sum(keys, ())
+        if not whole:
+            return self._exact.get(text) or self._whole.get(whole) or list(self._scans)
+        ends = (sum(keys[start:], ()) for start in range(1, len(keys)))
+        return (
+            self._exact.get(text) or self._whole.get(whole) or self._partial.get(whole) or self._first(ends)
+        )
+
+    def named(self, text: str) -> FoundScan:
+        return _only(self.all_named(text), f'"{text}"')
+
+    def for_file(self, path: PurePath) -> FoundScan:
+        """The scan that a label file is named for, or in whose folder it lies."""
+        whole = sum(map(_key, path.parts), ())
+        starts = (whole[:end] for end in range(len(whole) - 1, 0, -1))
+        found = self.all_named(path.as_posix()) or self._first(starts)
+        return _only(found or self._whole.get((), []), "its name")
+
+    def _first(self, keys: Iterable[Key]) -> list[FoundScan]:
+        return next((self._whole[key] for key in keys if key and key in self._whole), [])
+
+
+def _only(scans: Sequence[FoundScan], what: str) -> FoundScan:
+    best = [scan for scan in scans if scan.chosen] or scans
+    if not best:
+        raise DatasetError(f"{what} matches no scan")
+    if len(best) > 1:
+        names = ", ".join(scan.name for scan in best[:3]) + (", ..." if len(best) > 3 else "")
+        raise DatasetError(f"{what} matches {len(best)} scans ({names}); use the full name of one")
+    return best[0]
+
+
+def _tokens(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", _SUFFIX.sub("", name)).casefold())
+
+
+def _key(name: str) -> Key:
+    """Without leading zeros, which spreadsheets drop."""
+    tokens = [
+        token for token in _tokens(name) if not (_LABEL_WORD.fullmatch(token) or _SCAN_WORD.fullmatch(token))
+    ]
+    return tuple(token.lstrip("0") or "0" if token.isdigit() else token for token in tokens)

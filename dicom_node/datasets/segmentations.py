@@ -1,0 +1,89 @@
+"""Labels as DICOM Segmentation objects (PS3.3 A.51): binary, fractional or label map."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from numpy.typing import NDArray
+from pydicom import Dataset
+
+from dicom_node.datasets.grids import MaskGrid, place
+from dicom_node.datasets.labels import Labels, names_ignored, names_lesion, outline_of, pieces, require_bone
+from dicom_node.datasets.problems import DatasetError
+from pipeline.volume import Volume
+
+# "Anatomical Structure" in CID 7150, under its present and its two earlier codes.
+_ANATOMY = {"91723000", "123037004", "T-D000A", "T-D0005"}
+
+
+def segmented_series(header: Dataset) -> set[str]:
+    return {str(item.get("SeriesInstanceUID")) for item in header.get("ReferencedSeriesSequence", [])}
+
+
+def is_unreviewed_result(header: Dataset) -> bool:
+    """Whether this is spinecad's own output, which a model must never be taught or judged by."""
+    maker = f"{header.get('Manufacturer')} {header.get('ManufacturerModelName')}"
+    kinds = {item.get("SegmentAlgorithmType") for item in header.get("SegmentSequence", [])}
+    return "spinecad" in maker.lower() and kinds == {"AUTOMATIC"}
+
+
+def read_segmentation(path: Path, volume: Volume) -> Labels:
+    """Each connected part of each segment is a lesion. Segments of plain anatomy are passed over."""
+    try:
+        dataset = pydicom.dcmread(path)
+        segments = {item.SegmentNumber: item for item in dataset.SegmentSequence if not _is_anatomy(item)}
+        if dataset.SegmentationType == "LABELMAP":
+            segments.pop(dataset.get("PixelPaddingValue", 0), None)
+        voxels = _voxels_by_segment(dataset, set(segments), volume)
+    except DatasetError:
+        raise
+    except (AttributeError, IndexError, OSError, RuntimeError, TypeError, ValueError) as error:
+        raise DatasetError(f"it cannot be read as a segmentation: {error}") from None
+    if not segments:
+        raise DatasetError("its segments are all anatomy; none is a lesion")
+
+    labels = Labels()
+    for number, parts in sorted(voxels.items()):
+        ignored = names_ignored(str(segments[number].get("SegmentLabel", "")))
+        labels += Labels.of(pieces(outline_of(np.concatenate(parts))), ignored=ignored)
+    require_bone(labels, volume)
+    return labels
+
+
+def _is_anatomy(segment: Dataset) -> bool:
+    categories = {item.get("CodeValue") for item in segment.get("SegmentedPropertyCategoryCodeSequence", [])}
+    label = str(segment.get("SegmentLabel", ""))
+    return bool(categories & _ANATOMY) and not names_lesion(label)
+
+
+def _voxels_by_segment(
+    dataset: Dataset, wanted: set[int], volume: Volume
+) -> dict[int, list[NDArray[np.intp]]]:
+    shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    frames = dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns)
+    voxels = defaultdict(list)
+    for frame, own in zip(frames, dataset.PerFrameFunctionalGroupsSequence, strict=True):
+        if dataset.SegmentationType == "LABELMAP":
+            marked = {number: frame == number for number in wanted.intersection(np.unique(frame).tolist())}
+        else:
+            number = _group("SegmentIdentificationSequence", own, shared).ReferencedSegmentNumber
+            full = dataset.get("MaximumFractionalValue", 1)
+            marked = {number: frame >= full / 2} if number in wanted else {}
+        for number, mask in marked.items():
+            if mask.any():
+                placement = place(_frame_grid(own, shared, frame.shape), volume)
+                voxels[number].append(placement.on_scan(np.argwhere(mask)))
+    return voxels
+
+
+def _frame_grid(own: Dataset, shared: Dataset, shape: tuple[int, ...]) -> MaskGrid:
+    position = _group("PlanePositionSequence", own, shared).ImagePositionPatient
+    cosines = np.array(_group("PlaneOrientationSequence", own, shared).ImageOrientationPatient, float)
+    spacing_mm = np.array(_group("PixelMeasuresSequence", own, shared).PixelSpacing, float)
+    # The first three cosines run along a row, and the first spacing is between rows (PS3.3 C.7.6.2.1.1).
+    return MaskGrid(np.array(position, float), cosines.reshape(2, 3)[::-1] * spacing_mm[:, None], shape)
+
+
+def _group(keyword: str, own: Dataset, shared: Dataset) -> Dataset:
+    return getattr(own if keyword in own else shared, keyword)[0]

@@ -1,0 +1,72 @@
+"""CSV files as people type them and spreadsheets save them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dicom_node.datasets.problems import DatasetError
+
+# Half a million rows; a site's labels fill a few thousand.
+LARGEST_TABLE_MB = 50
+# How far below titles and notes the header is looked for.
+_HEADER_ROWS = 30
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: tuple[str, ...]
+
+    def text(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[Words, ...]
+    rows: tuple[Row, ...]
+
+    def column(self, *names: str) -> int | None:
+        """The column headed by the earliest of these names, whatever its case, spaces or punctuation."""
+        headings = ["".join(heading) for heading in self.header]
+        return next((headings.index(name) for name in names if name in headings), None)
+
+    def scan_column(self) -> int | None:
+        """The column that says which scan a row is about."""
+        things = ("case", "scan", "file", "folder", "series", "seriesinstance", "image", "volume", "ct")
+        ends = ("", "name", "id", "path", "uid")
+        people = ("patient", "patientid", "subject", "subjectid", "name", "id")
+        return self.column(*(thing + end for thing in things for end in ends), *people)
+
+
+def words(text: str) -> Words:
+    """`coordX (mm)` as coord, x, mm."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+def read_table(path: Path, is_header: Callable[[Table], bool]) -> Table | None:
+    """The rows under the first line that `is_header` accepts, without empty ones; None if it accepts none."""
+    try:
+        if path.stat().st_size > LARGEST_TABLE_MB * 1e6:
+            raise DatasetError(f"it is larger than the limit of {LARGEST_TABLE_MB} MB for a table")
+        text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig"))
+        for separator in ",;\t|":
+            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
+            rows = [Row(reader.line_num, tuple(cell.strip() for cell in cells)) for cells in reader]
+            rows = [row for row in rows if any(row.cells)]
+            for at, row in enumerate(rows[:_HEADER_ROWS]):
+                table = Table(tuple(map(words, row.cells)), tuple(rows[at + 1 :]))
+                if is_header(table):
+                    return table
+    except UnicodeDecodeError:
+        raise DatasetError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
+    except (OSError, csv.Error) as error:
+        raise DatasetError(f"it cannot be read: {error}") from None
+    return None
