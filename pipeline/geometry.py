@@ -14,6 +14,8 @@ Point = tuple[float, float, float]
 GAP_RATIO = 1.5
 # No protocol leaves more than this between slices that are thinner than it.
 WIDEST_STEP_MM = 10.5
+# Fewer wide steps in a row than this are slices that went missing, not a change of protocol.
+LASTING_STEPS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,14 +61,13 @@ class Geometry:
 
     @cached_property
     def _expected_steps_mm(self) -> Floats:
-        """What the steps on either side lead one to expect, so that a lasting change of spacing is no gap."""
+        """The steps with every brief widening taken out, so that a lasting change of spacing is no gap."""
         if not len(self.steps_mm):
             return self.steps_mm
-        padded = np.pad(
-            self.steps_mm, 3, constant_values=np.sort(self.steps_mm)[(len(self.steps_mm) - 1) // 2]
-        )
-        medians = np.median(sliding_window_view(padded, 3), axis=1)
-        return np.minimum(np.maximum(medians[:-4], medians[4:]), WIDEST_STEP_MM / GAP_RATIO)
+        run = min(LASTING_STEPS, len(self.steps_mm))
+        narrowest = sliding_window_view(self.steps_mm, run).min(axis=1)
+        lasting = sliding_window_view(np.pad(narrowest, run - 1), run).max(axis=1)
+        return np.minimum(lasting, max(WIDEST_STEP_MM / GAP_RATIO, self.thickness_mm))
 
     @cached_property
     def gap_after(self) -> NDArray[np.bool_]:
