@@ -51,7 +51,7 @@ def decode(data: bytes, header: Header, *, encapsulated: bool) -> Words:
     order = ">" if header.transfer_syntax_uid == uid.ExplicitVRBigEndian else "<"
     words: Words = np.frombuffer(data, f"{order}u2").reshape(shape)
     spare = pixels.high_bit + 1 - pixels.bits_stored
-    return words >> spare if spare > 0 and pixels.high_bit < 16 else words
+    return words >> np.uint16(spare) if spare > 0 and pixels.high_bit < 16 else words
 
 
 def _check(data: bytes, stated: Shape, shape: Shape) -> None:
@@ -87,6 +87,7 @@ def _jpeg_ls(data: bytes, shape: Shape) -> NDArray[Any]:
 
 
 def _jpeg2000(data: bytes, shape: Shape) -> NDArray[Any]:
+    """HTJ2K too: `htj2k_decode` is a little quicker, but returns a picture from a stream it gave up on."""
     _check(data, _jpeg2000_shape(data), shape)
     return imagecodecs.jpeg2k_decode(data)
 

@@ -9,6 +9,7 @@ from pydicom import uid
 from dicom_node.reading.formats import CT_SOP_CLASSES, TRANSFER_SYNTAXES
 from dicom_node.reading.header import Frame, Header
 from dicom_node.reading.limits import MAX_MATRIX
+from dicom_node.results.kinds import MANUFACTURER
 
 # Gantries tilt by up to 30 degrees.
 STEEPEST_DEGREES = 35
@@ -64,8 +65,7 @@ def is_derived(frame: Frame) -> bool:
 
 
 def _what_it_is(header: Header) -> str:
-    maker = header.tags.get("Manufacturer", "") + header.tags.get("ManufacturerModelName", "")
-    if "spinecad" in maker.lower():
+    if header.tags.get("Manufacturer") == MANUFACTURER:
         return "a result of spinecad's own"
     name = uid.UID_dictionary.get(header.sop_class_uid, ("an unknown SOP class",))[0].removesuffix(" Storage")
     if "Dose SR" in name or _named_type(header.tags.get("ImageType", "").upper().split("\\")) == _DOSE:

@@ -25,13 +25,6 @@ def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -
         out[:, ::-1][np.logical_and.accumulate(padded[:, ::-1], axis=1)] = AIR_HU
 
 
-def lacks_its_intercept(hu: Hounsfield) -> bool:
-    """Whether the values are plainly HU + 1024 or so: no air or fat anywhere, and much "bone" near 1000."""
-    sample = hu[:: max(1, len(hu) // 16), ::4, ::4]
-    sample = sample[sample > AIR_HU]
-    return bool(sample.size and np.mean(sample < -80) < 0.001 and np.mean(abs(sample - 1000) < 150) > 0.05)
-
-
 @lru_cache(maxsize=8)
 def _tables(pixels: PixelFormat, slope: float, intercept: float) -> tuple[Hounsfield, Mask | None]:
     """The HU of each of the 65,536 words, and which of them may or may not be padding."""

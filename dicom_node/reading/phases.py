@@ -39,8 +39,8 @@ def select_pass(images: Sequence[Image]) -> Selection:
     for index, image in enumerate(images):
         labelled.setdefault(_label(image), []).append(index)
     passes, guessed = [], False
-    for members in labelled.values():
-        found, ambiguous = _split(np.array(members), images, heights)
+    for alike in labelled.values():
+        found, ambiguous = _split(np.array(alike), images, heights)
         passes += found
         guessed |= ambiguous
     passes.sort(key=lambda members: _preference(members, images, heights))
@@ -83,7 +83,8 @@ def _preference(members: Indices, images: Sequence[Image], heights: Floats) -> t
     thickness = first.frame.thickness_mm
     length = sum(high - low for low, high in _stretches(heights[members], thickness))
     quality = (first.header.lossy, is_derived(first.frame), thickness or np.inf)
-    return -round(length), quality, first.frame.acquisition_number or 0, _by_time(first)
+    turn = (first.frame.acquisition_number or 0, first.frame.acquisition_time, first.frame.phase)
+    return -round(length), quality, turn, _by_number(first)
 
 
 def _stretches(heights: Floats, thickness_mm: float | None) -> list[tuple[float, float]]:
@@ -101,7 +102,9 @@ def _split(members: Indices, images: Sequence[Image], heights: Floats) -> tuple[
     """The passes among images with one label, each in order of height, and whether they are a guess."""
     steps = np.diff(heights[members])
     repeats = steps < SAME_PLACE_MM
-    if not len(steps) or (not repeats.any() and np.ptp(steps) < 0.25 * np.median(steps)):
+    # Two passes that miss each other's positions show as steps that are long and short by turns.
+    interleaved = len(steps) > 1 and np.mean(abs(np.diff(steps)) > 0.25 * np.median(steps)) > 0.25
+    if not repeats.any() and not interleaved:
         return [members], False
     for key in (_by_number, _by_time):
         sweeps = _sweeps(members, images, heights, key)

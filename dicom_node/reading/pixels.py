@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,9 +15,7 @@ from dicom_node.reading.stack import Stack
 _MOST_THREADS = 8
 
 
-def read_pixels(
-    stack: Stack, files: Sequence[DicomFile], on_slice: Callable[[], None]
-) -> tuple[Hounsfield, list[int]]:
+def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, list[int]]:
     """The stack in HU, and the indices of the slices that could not be decoded, which hold no values."""
     hu = np.empty(stack.shape, dtype=np.int16)
     missing = set(range(len(hu)))
@@ -40,7 +38,6 @@ def read_pixels(
                 continue
             write_hu(words, image.pixels, image.frame, hu[index])
             missing.discard(index)
-            on_slice()
 
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:

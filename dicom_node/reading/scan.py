@@ -1,6 +1,6 @@
 """A series' files as a volume in Hounsfield units."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,9 +8,10 @@ from pydicom import uid
 
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.files import DicomFile, open_file
-from dicom_node.reading.hounsfield import lacks_its_intercept
+from dicom_node.reading.hounsfield import Hounsfield
 from dicom_node.reading.notes import left_out_notes, list_reasons
 from dicom_node.reading.pixels import read_pixels
+from dicom_node.reading.plausibility import lacks_its_intercept, ruined_slices
 from dicom_node.reading.source import Source, SourceSlice
 from dicom_node.reading.spans import subtract
 from dicom_node.reading.stack import Stack
@@ -40,11 +41,8 @@ class NoScan(ReadError):
         """Whether the series was never meant for analysis."""
 
 
-def read_scan(files: Iterable[Path | DicomFile], *, on_slice: Callable[[], None] = lambda: None) -> Scan:
-    """The right stack of one series, from its files in any order. Raises `NoScan` with the reason.
-
-    `on_slice` is called, from any thread, as each slice is decoded.
-    """
+def read_scan(files: Iterable[Path | DicomFile]) -> Scan:
+    """The right stack of one series, from its files in any order. Raises `NoScan` with the reason."""
     opened, unreadable = _open_all(files)
     if not opened:
         raise NoScan(list_reasons(unreadable) or "there are no files")
@@ -55,16 +53,17 @@ def read_scan(files: Iterable[Path | DicomFile], *, on_slice: Callable[[], None]
     if stack is None:
         raise NoScan(str(verdict.reason), Source(opened[0].dataset()), skipped=verdict.kind is Kind.SKIPPED)
 
-    hu, failed = read_pixels(stack, opened, on_slice)
-    names = [opened[stack.images[index].instance].path.name for index in failed]
-    unreadable += [f"{name} is corrupt: its pixels cannot be decoded" for name in names]
-    kept = sorted(set(range(len(hu))) - set(failed))
-    if not kept:
+    def reasons(stack: Stack, indices: Sequence[int], fault: str) -> list[str]:
+        return [f"{opened[stack.images[index].instance].path.name} is corrupt: {fault}" for index in indices]
+
+    hu, failed = read_pixels(stack, opened)
+    unreadable += reasons(stack, failed, "its pixels cannot be decoded")
+    if len(failed) == len(hu):
         raise NoScan(list_reasons(unreadable), Source(opened[0].dataset()))
-    if failed:
-        for to, index in enumerate(kept):
-            hu[to] = hu[index]
-        hu, stack = hu[: len(kept)], Stack(tuple(stack.images[index] for index in kept))
+    hu, stack = _without(failed, hu, stack)
+    ruined = ruined_slices(hu)
+    unreadable += reasons(stack, ruined, "its picture is nothing like its neighbours'")
+    hu, stack = _without(ruined, hu, stack)
     source = _source(stack, opened)
     if lacks_its_intercept(hu):
         reason = "Hounsfield units cannot be known: air reads about 0, so Rescale Intercept must be wrong"
@@ -89,6 +88,16 @@ def _open_all(files: Iterable[Path | DicomFile]) -> tuple[list[DicomFile], list[
         except ReadError as error:
             unreadable.append(str(error))
     return opened, unreadable
+
+
+def _without(indices: Sequence[int], hu: Hounsfield, stack: Stack) -> tuple[Hounsfield, Stack]:
+    """Closes up the array in place, since a copy would double the memory."""
+    if not indices:
+        return hu, stack
+    kept = sorted(set(range(len(hu))) - set(indices))
+    for to, index in enumerate(kept):
+        hu[to] = hu[index]
+    return hu[: len(kept)], Stack(tuple(stack.images[index] for index in kept))
 
 
 def _source(stack: Stack, files: Sequence[DicomFile]) -> Source:

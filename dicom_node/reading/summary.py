@@ -1,5 +1,7 @@
 """From a dataset as it was read to its `Header`."""
 
+from typing import cast
+
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.datadict import keyword_dict
@@ -9,6 +11,7 @@ from dicom_node.reading.errors import ReadError
 from dicom_node.reading.formats import CT_SOP_CLASSES, is_lossy
 from dicom_node.reading.header import RULE_TAGS, Frame, Header, Identity, PixelFormat
 from dicom_node.reading.limits import MAX_SLICES
+from pipeline.geometry import Point
 
 # The functional groups that hold what a single-frame image keeps at its top level (PS3.3 C.7.6.16, C.8.15.3).
 _MACROS = (
@@ -130,8 +133,12 @@ def _pixel_format(top: Attributes) -> PixelFormat | None:
     )
 
 
-def _frame(view: Attributes, mapped_units: str) -> Frame:
+def _position(view: Attributes) -> Point | None:
     position = view.numbers("ImagePositionPatient", 3)
+    return cast(Point, position) if position and max(map(abs, position)) < _FARTHEST_MM else None
+
+
+def _frame(view: Attributes, mapped_units: str) -> Frame:
     thickness = view.number("SliceThickness")
     units = view.text("RescaleType")
     image_type = (view.text("FrameType") or view.text("ImageType")).upper().split("\\")
@@ -141,7 +148,7 @@ def _frame(view: Attributes, mapped_units: str) -> Frame:
     phase += [str(view.binary(keyword) or "") for keyword in _PHASE_BINARY]
     acquisition = view.binary("FrameAcquisitionNumber")
     return Frame(
-        position_lps_mm=position if position and max(map(abs, position)) < _FARTHEST_MM else None,
+        position_lps_mm=_position(view),
         orientation=view.numbers("ImageOrientationPatient", 6),
         pixel_spacing_mm=view.numbers("PixelSpacing", 2),
         thickness_mm=thickness if thickness and thickness > 0 else None,

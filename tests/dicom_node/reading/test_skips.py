@@ -1,0 +1,71 @@
+"""What is not axial CT is skipped, each kind with its reason."""
+
+import pytest
+from pydicom import uid
+
+from dicom_node.reading.verdict import Kind
+from tests.dicom_node.reading.variants import as_datasets, as_enhanced, judge, small_volume
+
+VOLUME = small_volume([0, 2.5, 5])
+
+
+def typed(text):
+    return {"ImageType": text.split("\\")}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        (typed(r"ORIGINAL\PRIMARY\LOCALIZER"), "scout"),
+        (typed(r"DERIVED\SECONDARY\OTHER\CT_SOM5 PROT"), "dose report"),
+        (typed(r"DERIVED\SECONDARY\SCREEN SAVE"), "screen capture"),
+        (typed(r"DERIVED\SECONDARY\REFORMATTED\MIP"), "MIP"),
+        (typed(r"DERIVED\PRIMARY\AXIAL\CT_SOM5 MIP"), "MIP"),
+        (typed(r"DERIVED\SECONDARY\AXIAL\CSA MIP THIN"), "MIP"),
+        (typed(r"DERIVED\PRIMARY\MPR") | {"SeriesDescription": "Lung Ax_MIP 8/4"}, "MIP"),
+        (typed(r"DERIVED\PRIMARY\AXIAL\MAT_REMOVED"), "not Hounsfield units"),
+        (typed(r"DERIVED\PRIMARY\AXIAL\EFF_ATOMIC_NUM"), "not Hounsfield units"),
+        ({"RescaleType": "MGML"}, "not Hounsfield units (MGML)"),
+        ({"RescaleType": "HU_MOD"}, "not Hounsfield units (HU_MOD)"),
+        ({"ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}, "coronal reformat"),
+        ({"ImageOrientationPatient": [0, 1, 0, 0, 0, -1]}, "sagittal reformat"),
+        ({"ImageOrientationPatient": [1, 0, 0, 0, 0.7071, -0.7071]}, "oblique reformat"),
+        ({"SamplesPerPixel": 3}, "colour picture"),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage}, "screen capture"),
+        ({"SOPClassUID": uid.XRayRadiationDoseSRStorage, "Modality": "SR"}, "dose report"),
+        ({"SOPClassUID": uid.MRImageStorage, "Modality": "MR"}, "not CT: modality MR, MR Image"),
+        ({"SOPClassUID": "1.2.3.4", "Modality": None}, "not CT"),
+        ({"Modality": "PT"}, "not CT: modality PT"),
+        ({"SOPClassUID": uid.SegmentationStorage, "Manufacturer": "spinecad"}, "spinecad's own"),
+    ],
+    ids=str,
+)
+def test_skipped_with_the_reason(attributes, reason):
+    verdict = judge(as_datasets(VOLUME, **{"Manufacturer": "Acme", **attributes}))
+    assert verdict.kind is Kind.SKIPPED
+    assert reason in verdict.reason
+
+
+def test_an_enhanced_mip_is_known_by_its_technique():
+    enhanced = as_enhanced(as_datasets(VOLUME))
+    frame_type = enhanced.SharedFunctionalGroupsSequence[0].CTImageFrameTypeSequence[0]
+    frame_type.VolumeBasedCalculationTechnique = "MAX_IP"
+    assert "MIP" in judge([enhanced]).reason
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        typed(r"DERIVED\SECONDARY\PROCESSED"),
+        typed(r"DERIVED\PRIMARY\AXIAL\CT_SOM5 MPR"),
+        typed(r"ORIGINAL\PRIMARY\AXIAL\VMI"),
+        {"ImageType": None},
+        {"SeriesDescription": "CTA source for MIP"},
+        {"ImageOrientationPatient": [1, 0, 0, 0, 0.866, 0.5]},
+        {"PhotometricInterpretation": "MONOCHROME1"},
+    ],
+    ids=str,
+)
+def test_axial_ct_is_eligible(attributes):
+    verdict = judge(as_datasets(VOLUME, **attributes))
+    assert (verdict.kind, verdict.reason, len(verdict.stack.images)) == (Kind.ELIGIBLE, None, 3)

@@ -1,0 +1,215 @@
+"""However the pixels are stored, the same Hounsfield units come out."""
+
+import highdicom
+import numpy as np
+import pydicom
+import pytest
+from pydicom import uid
+
+from dicom_node.reading.formats import LOSSLESS_SYNTAXES, LOSSY_SYNTAXES
+from dicom_node.reading.scan import NoScan, read_scan
+from pipeline.volume import AIR_HU
+from tests.dicom_node.reading.variants import (
+    as_datasets,
+    as_enhanced,
+    assert_same,
+    item,
+    save,
+    set_raw,
+    small_volume,
+    store,
+    transcode,
+    words,
+)
+
+VOLUME = small_volume([0, 2.5, 5])
+STORAGE = {
+    "signed 16": {"signed": True, "intercept": 0},
+    "unsigned 16": {"signed": False, "intercept": -32768},
+    "signed 12": {"signed": True, "bits": 12, "intercept": 1000},
+    "unsigned 12": {"signed": False, "bits": 12},
+}
+
+
+def stored_as(**storage):
+    datasets = as_datasets(VOLUME)
+    for dataset, hu in zip(datasets, VOLUME.hu, strict=True):
+        store(dataset, hu, **storage)
+    return datasets
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("syntax", LOSSLESS_SYNTAXES, ids=lambda syntax: syntax.keyword)
+def test_every_lossless_syntax_gives_the_same_volume(tmp_path, syntax, storage):
+    paths = transcode(save(stored_as(**STORAGE[storage]), tmp_path), syntax)
+    assert pydicom.dcmread(paths[0]).file_meta.TransferSyntaxUID == syntax
+    scan = read_scan(paths)
+    assert_same(scan.volume, VOLUME)
+    assert scan.notes == ()
+
+
+@pytest.mark.parametrize("syntax", LOSSY_SYNTAXES, ids=lambda syntax: syntax.keyword)
+def test_a_lossy_syntax_gives_nearly_the_same_values_and_is_stated(tmp_path, syntax):
+    scan = read_scan(transcode(save(stored_as(signed=False, bits=12), tmp_path), syntax))
+    assert np.abs(scan.volume.hu - VOLUME.hu).max() <= 10
+    assert "lossy compression" in scan.notes[0]
+
+
+def test_lossy_compression_in_the_past_is_stated(tmp_path):
+    assert "lossy" in read_scan(save(as_datasets(VOLUME, LossyImageCompression="01"), tmp_path)).notes[0]
+
+
+def test_bits_above_those_stored_are_ignored(tmp_path):
+    datasets = stored_as(signed=False, bits=12)
+    for dataset in datasets:
+        dataset.PixelData = (words(dataset) | 0x9000).tobytes()
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+def test_twelve_signed_bits_need_no_sign_extension_in_the_file(tmp_path):
+    datasets = stored_as(**STORAGE["signed 12"])
+    for dataset in datasets:
+        dataset.PixelData = (words(dataset) & 0x0FFF).tobytes()
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+def test_stored_bits_may_lie_at_the_top_of_the_word(tmp_path):
+    datasets = stored_as(signed=False, bits=12)
+    for dataset in datasets:
+        dataset.PixelData, dataset.HighBit = (words(dataset) << 4).tobytes(), 15
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+def test_each_slice_has_its_own_rescale(tmp_path):
+    datasets = as_datasets(VOLUME)
+    for dataset, hu, slope, intercept in zip(
+        datasets, VOLUME.hu, [1, 0.5, 0.25], [-1024, 30, -3], strict=True
+    ):
+        store(dataset, hu, signed=True, slope=slope, intercept=intercept)
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+def test_values_beyond_sixteen_bits_saturate_and_do_not_wrap(tmp_path):
+    datasets = as_datasets(VOLUME, RescaleSlope=40)
+    hu = read_scan(save(datasets, tmp_path)).volume.hu
+    np.testing.assert_array_equal(hu, np.clip(VOLUME.hu.astype(int) * 40, AIR_HU, 32767))
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRBigEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize(
+    ("storage", "vr", "padding"),
+    [
+        ({"signed": True}, "SS", -2000),
+        ({"signed": True}, "US", 63536),
+        ({"signed": True, "intercept": 0}, "SS", 32767),
+        ({"signed": False}, "US", 65535),
+        ({"signed": False, "bits": 12}, "US", 4095),
+        ({"signed": False, "bits": 12}, "US", 63536),
+    ],
+)
+def test_padding_becomes_air(tmp_path, storage, vr, padding, syntax):
+    datasets = stored_as(**storage)
+    for dataset in datasets:
+        values = words(dataset).view("<u2").copy()
+        values[:, :3, :3] = values[:, -3:, -3:] = padding & 0xFFFF
+        dataset.PixelData = values.tobytes()
+        dataset.add_new("PixelPaddingValue", vr, padding)
+    expected = VOLUME.hu.copy()
+    expected[:, :3, :3] = expected[:, -3:, -3:] = AIR_HU
+    np.testing.assert_array_equal(read_scan(transcode(save(datasets, tmp_path), syntax)).volume.hu, expected)
+
+
+def test_a_padding_range_becomes_air(tmp_path):
+    datasets = stored_as(signed=False)
+    for dataset in datasets:
+        values = words(dataset).copy()
+        values[:, 10, 10:13] = [60000, 61000, 62000]
+        dataset.PixelData = values.tobytes()
+        dataset.add_new("PixelPaddingValue", "US", 61000)
+        dataset.add_new("PixelPaddingRangeLimit", "US", 60000)
+    assert read_scan(save(datasets, tmp_path)).volume.hu[1, 10, 10:13].tolist() == [AIR_HU, AIR_HU, 32767]
+
+
+def test_tissue_that_happens_to_have_the_padding_value_stays_tissue(tmp_path):
+    datasets = as_datasets(VOLUME)
+    for dataset in datasets:
+        dataset.add_new("PixelPaddingValue", "SS", 40)
+    assert (VOLUME.hu == 40).any()
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+@pytest.mark.parametrize("syntax", LOSSLESS_SYNTAXES, ids=lambda syntax: syntax.keyword)
+def test_enhanced_ct_gives_the_same_volume_and_names_each_frame(tmp_path, syntax):
+    datasets = as_datasets(VOLUME)
+    store(datasets[1], VOLUME.hu[1], signed=True, intercept=-500)
+    scan = read_scan(transcode(save([as_enhanced([datasets[i] for i in (2, 0, 1)])], tmp_path), syntax))
+    assert_same(scan.volume, VOLUME)
+    assert [each.frame_number for each in scan.source.slices] == [2, 3, 1]
+
+
+def test_enhanced_ct_may_come_as_several_objects(tmp_path):
+    volume = small_volume()
+    datasets = as_datasets(volume)
+    scan = read_scan(save([as_enhanced(datasets[7:]), as_enhanced(datasets[:7])], tmp_path))
+    assert_same(scan.volume, volume)
+    assert [each.frame_number for each in scan.source.slices] == [*range(1, 8), *range(1, 6)]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_legacy_converted_ct_gives_the_same_volume(tmp_path):
+    datasets = as_datasets(VOLUME, ContentDate="20240101", ContentTime="120000")
+    store(datasets[1], VOLUME.hu[1], signed=True, intercept=-500)
+    converted = highdicom.legacy.LegacyConvertedEnhancedCTImage(
+        datasets, uid.generate_uid(), 2, uid.generate_uid(), 1
+    )
+    scan = read_scan(save([converted], tmp_path))
+    assert_same(scan.volume, VOLUME)
+    assert sorted(each.frame_number for each in scan.source.slices) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("units", [None, "HU", "Houndsfield Unit", "hu"])
+def test_the_usual_spellings_of_hu_are_taken(tmp_path, units):
+    assert_same(read_scan(save(as_datasets(VOLUME, RescaleType=units), tmp_path)).volume, VOLUME)
+
+
+def test_an_original_with_unspecified_units_is_taken_and_says_so(tmp_path):
+    scan = read_scan(save(as_datasets(VOLUME, RescaleType="US"), tmp_path))
+    assert scan.notes == ("Rescale Type is unspecified; the values were taken as Hounsfield units.",)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"RescaleIntercept": None},
+        {"RescaleSlope": None},
+        {"RescaleSlope": 0},
+        {"RescaleIntercept": ""},
+        {"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY"]},
+        {"BitsStored": 8, "HighBit": 7},
+        {"RescaleIntercept": 1024},
+    ],
+    ids=str,
+)
+def test_a_scan_whose_hu_cannot_be_known_is_not_read(tmp_path, attributes):
+    with pytest.raises(NoScan, match="Hounsfield units cannot be known") as caught:
+        read_scan(save(as_datasets(VOLUME, **attributes), tmp_path))
+    assert not caught.value.skipped
+
+
+def test_a_map_is_known_by_its_real_world_units(tmp_path):
+    mapping = item(MeasurementUnitsCodeSequence=[item(CodeValue="mg/mL")])
+    datasets = as_datasets(VOLUME, RescaleType="US", RealWorldValueMappingSequence=[mapping])
+    with pytest.raises(NoScan, match=r"not Hounsfield units \(mg/mL\)"):
+        read_scan(save(datasets, tmp_path))
+
+
+def test_decimal_commas_are_read_as_points(tmp_path):
+    datasets = as_datasets(VOLUME)
+    for dataset in datasets:
+        set_raw(
+            dataset,
+            "ImagePositionPatient",
+            "\\".join(map(str, dataset.ImagePositionPatient)).replace(".", ",").encode(),
+        )
+        set_raw(dataset, "RescaleSlope", b"1,0")
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
