@@ -58,7 +58,8 @@ def place(grid: MaskGrid, volume: Volume) -> Placement:
 
 def evenly_stacked(geometry: Geometry) -> Geometry:
     """The slices as ITK, and so most labelling tools, read them: evenly spaced and with no tilt."""
-    rises_mm = np.linspace(0, np.ptp(geometry.heights_mm), len(geometry.heights_mm))
+    length_mm = np.linalg.norm(geometry.positions_lps_mm[-1] - geometry.positions_lps_mm[0])
+    rises_mm = np.linspace(0, length_mm, len(geometry.heights_mm))
     positions = geometry.positions_lps_mm[0] + np.outer(rises_mm, geometry.normal)
     return Geometry(positions, geometry.row_step_lps_mm, geometry.column_step_lps_mm, geometry.thickness_mm)
 

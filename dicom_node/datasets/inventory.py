@@ -101,10 +101,9 @@ def _add_dicom(paths: list[Path], inventory: Inventory, problems: Problems) -> N
             if not isinstance(error, NotDicom) or path.suffix.lower() == ".dcm":
                 problems.add(f"{inventory.within(path)}: {error}")
             continue
-        if file.header.modality == "SEG":
-            if not is_unreviewed_result(file.dataset()):
-                inventory.segmentations[path] = segmented_series(file.dataset())
-        elif file.header.modality == "RTSTRUCT":
+        if file.header.modality == "SEG" and not is_unreviewed_result(file.dataset()):
+            inventory.segmentations[path] = segmented_series(file.dataset())
+        elif file.header.modality in ("SEG", "RTSTRUCT"):
             inventory.unread.append(path)
         else:
             studies[file.header.study_uid][file.header.series_uid].append(file.without_dataset())

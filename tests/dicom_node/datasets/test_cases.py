@@ -1,0 +1,161 @@
+import json
+import pickle
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from dicom_node.datasets import find_cases
+from tests.dicom_node.datasets.site import LESION, OTHER, holds, painted, refusal, save, save_dicom, save_scan
+from tests.shared_ct import SHARED_CT, needs_shared_ct
+
+
+@pytest.mark.parametrize(
+    ("scan", "mask", "name"),
+    [
+        ("p{}.nii.gz", "p{}_mask.nii.gz", "p{}"),
+        ("P{}-image.nii.gz", "p{}-Label.nii.gz", "P{}-image"),
+        ("imagesTr/case_{}_0000.nii.gz", "labelsTr/case_{}.nii.gz", "case_{}"),
+        ("p{}/ct.nii.gz", "p{}/segmentations/L2 body.nii.gz", "p{}"),
+        ("p{}_venous.nii.gz", "masks/p{}.nrrd", "p{}_venous"),
+        ("p{}/DICOM/study/series", "p{}/Segmentation.seg.nrrd", "p{}"),
+        ("dicom/p{}", "labels/p{}.nii.gz", "p{}"),
+    ],
+)
+def test_masks_find_their_scans_in_the_usual_layouts(tmp_path, scan, mask, name):
+    for number, box in ((1, LESION), (10, OTHER)):
+        (save_scan if ".nii" in scan else save_dicom)(tmp_path / scan.format(number))
+        save(painted(box), tmp_path / mask.format(number))
+    cases = {case.name: case for case in find_cases(tmp_path)}
+    assert cases.keys() == {name.format(1), name.format(10)}
+    assert holds(cases[name.format(1)], LESION)
+    assert holds(cases[name.format(10)], OTHER)
+
+
+def test_labels_may_be_kept_apart_and_a_case_can_go_to_another_process(tmp_path):
+    save_dicom(tmp_path / "ct" / "a")
+    save(painted(LESION), tmp_path / "second reading" / "a.nii.gz")
+    (case,) = find_cases(tmp_path / "ct", tmp_path / "second reading")
+    assert holds(pickle.loads(pickle.dumps(case)), LESION)
+
+
+def test_one_series_is_a_set_of_one(tmp_path):
+    save_dicom(tmp_path / "a")
+    save(painted(LESION), tmp_path / "drawn.nii.gz")
+    (case,) = find_cases(tmp_path / "a", tmp_path / "drawn.nii.gz")
+    assert case.name == "a"
+    assert holds(case, LESION)
+
+
+def test_a_scan_with_no_label_is_not_taken_to_have_no_lesions(tmp_path):
+    for name in "abc":
+        save_scan(tmp_path / f"{name}.nii.gz")
+    save(painted(LESION), tmp_path / "a_mask.nii.gz")
+    save(painted(), tmp_path / "b_mask.nii.gz")
+    assert "no label was found for c." in refusal(tmp_path)
+    assert [case.name for case in find_cases(tmp_path, unlabelled="leave-out")] == ["a", "b"]
+    assert [len(case.load().lesions) for case in find_cases(tmp_path, unlabelled="lesion-free")] == [1, 0, 0]
+
+
+def test_labels_that_were_overlooked_do_not_make_a_set_lesion_free(tmp_path):
+    save_scan(tmp_path / "imagesTr" / "a.nii.gz")
+    assert holds(*find_cases(tmp_path / "imagesTr"))
+    (tmp_path / "labelsTr").mkdir()
+    assert "labelsTr may hold some" in refusal(tmp_path / "imagesTr")
+    assert "labelsTr holds no labels" in refusal(tmp_path / "imagesTr", tmp_path / "labelsTr")
+    (tmp_path / "findings.xlsx").touch()
+    assert "findings.xlsx may hold some" in refusal(tmp_path)
+
+
+def test_every_problem_is_told_at_once(tmp_path):
+    for name in "abcd":
+        save_scan(tmp_path / f"{name}.nii.gz")
+    save(painted(LESION)[::-1, ::-1], tmp_path / "a_mask.nii.gz")
+    (tmp_path / "b_mask.nii.gz").write_text("cut short")
+    save(painted(LESION), tmp_path / "c_tumour.nii.gz")
+    save(painted(LESION), tmp_path / "z_mask.nii.gz")
+    (tmp_path / "broken.dcm").write_text("cut short")
+    said = refusal(tmp_path)
+    for problem in (
+        "a_mask.nii.gz (for a): the lesion at",
+        "b_mask.nii.gz (for b): it cannot be read",
+        "c_tumour: it holds no air or fat",
+        "z_mask.nii.gz: its name matches no scan",
+        "broken.dcm",
+        "no label was found for c, c_tumour, d.",
+    ):
+        assert problem in said
+
+
+def test_a_folder_with_no_ct_is_refused(tmp_path):
+    assert "holds no axial CT" in refusal(tmp_path)
+
+
+@pytest.fixture
+def two_visits(tmp_path):
+    save_dicom(tmp_path / "before", PatientID="P1")
+    save_dicom(tmp_path / "after", PatientID="P1")
+    save_dicom(tmp_path / "other", PatientID="P2")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case,split\nbefore,test\nafter,test\nother,validation\nabsent,train\n",
+        "Our split\n\nSet;Case\nTest;Before\nval;OTHER\n",
+        "Patient ID,split\nP1,testing\nP2,valid\n",
+    ],
+)
+def test_a_patients_scans_share_a_split(two_visits, text):
+    (two_visits / "split.csv").write_text(text)
+    splits = {case.name: case.split for case in find_cases(two_visits)}
+    assert splits == {"before": "test", "after": "test", "other": "validation"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            "case,split\nbefore,train\nafter,test\nother,test\n",
+            "one patient is in test (after) and train (before)",
+        ),
+        ("case,split,patient\nbefore,test,X\nafter,test,X\nother,train,X\n", "one patient is in test"),
+        ("case,split\nbefore,train\nohter,test\n", "split.csv: it has no row for other"),
+        ("case,split\nbefore,train\nother,tset\n", 'line 3: "tset" is not train, validation or test'),
+        ("before,train\nother,test\n", 'it needs a column "case"'),
+    ],
+)
+def test_a_split_that_could_leak_is_refused(two_visits, text, cause):
+    (two_visits / "split.csv").write_text(text)
+    assert cause in refusal(two_visits)
+
+
+def test_image_files_in_one_folder_are_one_patient(tmp_path):
+    for path in ("p1/before.nii.gz", "p1/after.nii.gz", "sub-2_ses-1.nii.gz", "sub-2_ses-2.nii.gz"):
+        save_scan(tmp_path / path)
+    assert Counter(case.patient for case in find_cases(tmp_path)) == {"p1": 2, "sub-2": 2}
+
+
+def test_a_collection_gives_credit_and_foci(tmp_path):
+    save_dicom(tmp_path / "scans" / "a")
+    focus = {"x": -16, "y": 14, "z": -90, "diameter_mm": 8}
+    entry = {"collection": "Spines", "doi": "10.1/x", "licence": "CC BY 4.0", "foci": [focus]}
+    (tmp_path / "scans.json").write_text(json.dumps({"a": entry}))
+    for folder in (tmp_path / "scans", tmp_path / "scans" / "a"):
+        (case,) = find_cases(folder)
+        assert case.credit == "Spines, doi:10.1/x, CC BY 4.0"
+        scan = case.load()
+        assert scan.ignored[0].points_lps_mm(scan.volume.geometry).mean(axis=0) == pytest.approx(
+            [-16, 14, -90]
+        )
+
+
+@needs_shared_ct
+def test_the_public_scans_are_taken_as_they_are():
+    cases = find_cases(
+        SHARED_CT / "scans", split=Path(__file__).parents[3] / "benchmarks" / "public-split.csv"
+    )
+    assert len({case.patient for case in cases}) == 32
+    assert Counter(case.split for case in cases)["test"] == 8
+    assert all("doi:" in case.credit for case in cases)
