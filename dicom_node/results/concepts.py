@@ -1,0 +1,35 @@
+"""The coded concepts of a lesion. Those reached through `codes` come from pydicom's copy of PS3.16."""
+
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from pipeline.findings import Place
+
+CATEGORY = codes.SCT.MorphologicallyAbnormalStructure
+# Not "metastasis" or "neoplasm": a result makes no diagnosis.
+FINDING = codes.SCT.Lesion
+
+# SNOMED CT has this one, but no context group of PS3.16 lists it.
+_VERTEBRAL_BODY = Code("3572006", "SCT", "Vertebral body")
+_REGIONS = {
+    "cervical": codes.SCT.CervicalSpine,
+    "thoracic": codes.SCT.ThoracicSpine,
+    "lumbar": codes.SCT.LumbarSpine,
+    "sacral": codes.SCT.Sacrum,
+    None: codes.SCT.Spine,
+}
+_SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
+
+
+def vertebra(place: Place) -> Code:
+    """The most exact of vertebra, region and spine that is certain and has a code."""
+    return getattr(codes.SCT, f"{place.level}Vertebra", _REGIONS[place.region])
+
+
+def part(place: Place) -> Code:
+    return _VERTEBRAL_BODY if place.part == "body" else codes.SCT.ArchOfVertebra
+
+
+def laterality(place: Place) -> Code | None:
+    """None in the midline, which is no laterality (CID 244)."""
+    return _SIDES.get(place.side)

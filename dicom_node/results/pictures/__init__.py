@@ -1,0 +1,1 @@
+"""The summary page and the key images, drawn with Pillow."""

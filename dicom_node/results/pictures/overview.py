@@ -1,0 +1,163 @@
+"""The spine in sagittal view, with its levels, its numbered lesions and what was not examined."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage as ndi
+from scipy.optimize import isotonic_regression
+
+from dicom_node.results.colours import lesion_colour
+from dicom_node.results.pictures.canvas import BACKGROUND, RED, WHITE, write
+from dicom_node.results.pictures.sections import draw_edge, grey, sample
+from pipeline.findings import Findings, Lesion
+from pipeline.geometry import Floats
+from pipeline.volume import Volume
+
+_FINEST_MM = 0.8
+_GUTTER = 44
+
+
+@dataclass(frozen=True)
+class _View:
+    """Between patient (y, z) and the picture's (x, y)."""
+
+    middle_yz_mm: Floats
+    size: tuple[int, int]
+    pixels_per_mm: float
+
+    def to_pixels(self, yz_mm: Floats) -> Floats:
+        return (yz_mm - self.middle_yz_mm) * (1, -1) * self.pixels_per_mm + np.divide(self.size, 2)
+
+    def to_mm(self, pixels: Floats) -> Floats:
+        return (pixels - np.divide(self.size, 2)) * (1, -1) / self.pixels_per_mm + self.middle_yz_mm
+
+
+def draw_overview(
+    volume: Volume, findings: Findings, numbered: Sequence[Lesion], size: tuple[int, int]
+) -> Image.Image:
+    """A section that follows the spine's midline, with every lesion projected onto it."""
+    midline = _midline(volume, findings)
+    view = _fit(findings, midline, size)
+    scale = max(1.0, _FINEST_MM * view.pixels_per_mm)
+    columns, rows = (math.ceil(side / scale) for side in size)
+    yz = view.to_mm((np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1) + 0.5) * scale)
+    points = np.concatenate([np.interp(yz[..., 1:], midline[:, 2], midline[:, 0]), yz], axis=-1)
+    hu = sample(volume, points, volume.geometry.to_index(points))
+
+    shadows = [_project(volume, lesion, view, scale, hu) for lesion in findings.lesions]
+    box = (0, 0, size[0] / scale, size[1] / scale)
+    picture = Image.fromarray(grey(hu)).resize(size, Image.Resampling.BICUBIC, box).convert("RGB")
+    _shade_not_examined(picture, findings, view)
+    for lesion, (share, corner) in zip(findings.lesions, shadows, strict=True):
+        draw_edge(picture, share, corner, scale, lesion_colour(lesion))
+    _name_levels(picture, findings, view)
+    _number(picture, numbered, view)
+    return picture
+
+
+def _midline(volume: Volume, findings: Findings) -> Floats:
+    """Points of the spine from feet to head: the canal if it is known, else whatever else is."""
+    _, rows, columns = volume.hu.shape
+    known = (
+        findings.canal_lps_mm
+        or [each.centre_lps_mm for each in findings.vertebrae]
+        or [each.centre_lps_mm for each in findings.lesions]
+        or volume.geometry.to_lps([(0, rows / 2, columns / 2)])
+    )
+    points = np.array(known, dtype=float)
+    return points[np.argsort(points[:, 2])]
+
+
+def _fit(findings: Findings, midline: Floats, size: tuple[int, int]) -> _View:
+    """All the spine and every lesion, as large as they go."""
+    marked = [each.centre_lps_mm for each in (*findings.lesions, *findings.vertebrae)]
+    points = np.concatenate([midline, np.reshape(marked, (-1, 3))])
+    spans = [*findings.examined_z_mm, *(part.z_mm for part in findings.not_examined)]
+    z = np.r_[points[:, 2], np.ravel(spans)]
+    low, high = (
+        np.array([points[:, 1].min() - 45, z.min() - 6]),
+        np.array([points[:, 1].max() + 45, z.max() + 6]),
+    )
+    pixels_per_mm = min(*((size[0] - _GUTTER, size[1]) / (high - low)), 4)
+    return _View((low + high) / 2, size, float(pixels_per_mm))
+
+
+def _project(
+    volume: Volume, lesion: Lesion, view: _View, scale: float, hu: np.ndarray
+) -> tuple[np.ndarray, Floats]:
+    """Brighten `hu` to the lesion's own where its shadow falls; return the shadow and its first pixel."""
+    geometry, outline = volume.geometry, lesion.outline
+    voxels_mm = outline.points_lps_mm(geometry)
+    reach = 2 * np.array([1, *geometry.spacing_zyx_mm[1::-1]])
+    low, high = voxels_mm.min(axis=0) - reach, voxels_mm.max(axis=0) + reach
+    corners = view.to_pixels(np.array([(low[1], high[2]), (high[1], low[2])])) / scale
+    (left, top), (right, bottom) = np.clip(np.rint(corners), 0, hu.shape[::-1]).astype(int).tolist()
+    yz = view.to_mm(
+        (np.stack(np.meshgrid(np.arange(left, right), np.arange(top, bottom)), axis=-1) + 0.5) * scale
+    )
+    xs = np.linspace(low[0] + reach[0], high[0] - reach[0], 7)
+    points = np.stack(np.broadcast_arrays(xs[:, None, None], yz[..., 0], yz[..., 1]), axis=-1)
+    index = geometry.to_index(points)
+    local = np.moveaxis(index - outline.corner_zyx, -1, 0)
+    share = ndi.map_coordinates(outline.mask.view(np.uint8), local, np.float32, order=1, mode="grid-constant")
+    behind = hu[top:bottom, left:right]
+    np.maximum(behind, np.where(share > 0.2, sample(volume, points, index), behind).max(axis=0), out=behind)
+    return share.max(axis=0), (np.array([left, top]) + 0.5) * scale
+
+
+def _shade_not_examined(picture: Image.Image, findings: Findings, view: _View) -> None:
+    pen = ImageDraw.Draw(picture, "RGBA")
+    for part in findings.not_examined:
+        bottom, top = view.to_pixels(np.array([(0, z) for z in part.z_mm]))[:, 1]
+        pen.rectangle((0, top, picture.width, max(bottom, top + 1)), (*RED, 56))
+        pen.rectangle((0, top, 5, max(bottom, top + 1)), RED)
+
+
+def _name_levels(picture: Image.Image, findings: Findings, view: _View) -> None:
+    """In front of each body. A run of vertebrae without levels gets its region's name."""
+    pen = ImageDraw.Draw(picture, "RGBA")
+    size = int(np.clip(13 * view.pixels_per_mm, 13, 22))
+    for vertebra in findings.vertebrae:
+        unnamed = [each for each in findings.vertebrae if each.region == vertebra.region and not each.level]
+        name = vertebra.level or (vertebra.region if vertebra is unnamed[len(unnamed) // 2] else None)
+        if name:
+            x, y = view.to_pixels(np.array(vertebra.centre_lps_mm[1:]))
+            width = 0.72 * size * len(name) + 8
+            right = max(x - 25 * view.pixels_per_mm, width + 8)
+            pen.rounded_rectangle(
+                (right - width, y - 0.7 * size, right, y + 0.7 * size), 4, (*BACKGROUND, 170)
+            )
+            write(picture, (right - width / 2, y), name, size, WHITE, bold=True, align=0.5)
+
+
+def _number(picture: Image.Image, lesions: Sequence[Lesion], view: _View) -> None:
+    """Numbers at the right edge, moved apart no more than they must be, each with a line to its lesion."""
+    if not lesions:
+        return
+    targets = view.to_pixels(np.array([lesion.centre_lps_mm[1:] for lesion in lesions]))
+    order = np.argsort(targets[:, 1], kind="stable")
+    pitch = min(34, (picture.height - 4) / len(lesions))
+    stack = pitch * np.arange(len(lesions))
+    # The least-squares heights that keep the order and the pitch.
+    starts = isotonic_regression(targets[order, 1] - stack).x
+    heights = np.clip(starts, pitch / 2, picture.height - stack[-1] - pitch / 2) + stack
+    size = int(min(22, pitch * 0.9))
+    left = picture.width - _GUTTER
+
+    ink = Image.new("RGBA", (2 * picture.width, 2 * picture.height))
+    pen = ImageDraw.Draw(ink)
+    for index, y in zip(order.tolist(), heights.tolist(), strict=True):
+        lesion, target = lesions[index], targets[index]
+        away = (left, y) - target
+        clear = (lesion.measurements.long_axis_mm / 2 + 1) * view.pixels_per_mm / np.linalg.norm(away)
+        line = [*(target + min(clear, 1) * away).tolist(), left + 4, y]
+        pen.line([2 * value for value in line], (*lesion_colour(lesion), 190), 2)
+    ink = ink.reduce(2)
+    ImageDraw.Draw(picture, "RGBA").rectangle((left, 0, picture.width, picture.height), (*BACKGROUND, 150))
+    picture.paste(ink, mask=ink)
+    for index, y in zip(order.tolist(), heights.tolist(), strict=True):
+        lesion = lesions[index]
+        write(picture, (left + 24, y), str(lesion.number), size, lesion_colour(lesion), bold=True, align=0.5)

@@ -1,0 +1,98 @@
+"""Pictures of the CT on a plane, the right way round whatever the source's orientation."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage as ndi
+from skimage.measure import find_contours
+
+from dicom_node.results.colours import Colour, lesion_colour
+from pipeline.findings import Lesion
+from pipeline.geometry import Floats, Geometry
+from pipeline.volume import AIR_HU, Volume
+
+WINDOW_HU = (-200, 1100)
+_SMOOTHING = 3  # Outlines are drawn this much larger, then reduced.
+
+
+def grey(hu: np.ndarray) -> np.ndarray:
+    low, high = WINDOW_HU
+    return np.clip((hu - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
+
+
+def sample(volume: Volume, points_lps_mm: Floats, index_zyx: Floats) -> np.ndarray:
+    """HU at points whose indices are given too. Where no slice was taken there is air, never a blend."""
+    geometry = volume.geometry
+    hu = ndi.map_coordinates(volume.hu, np.moveaxis(index_zyx, -1, 0), np.float32, order=1, mode="nearest")
+    heights = points_lps_mm @ geometry.normal
+    slab = np.minimum(np.searchsorted(geometry.slabs_mm[:, 1], heights), len(volume.hu) - 1)
+    imaged = (heights >= geometry.slabs_mm[slab, 0] - 1e-6) & (heights <= geometry.slabs_mm[slab, 1])
+    for axis in (1, 2):
+        imaged &= (index_zyx[..., axis] >= -0.5) & (index_zyx[..., axis] <= volume.hu.shape[axis] - 0.5)
+    return np.where(imaged, hu, AIR_HU)
+
+
+def draw_edge(picture: Image.Image, share: np.ndarray, corner: Floats, scale: float, colour: Colour) -> None:
+    """A thin line round a shape. `share` is sampled every `scale` pixels, its first sample at `corner` (x, y)."""
+    if not share.any():
+        return
+    lines = [
+        (line[:, ::-1] - 1) * scale + corner for line in find_contours(np.pad(share, 1), share.max() * 0.4)
+    ]
+    points = np.concatenate(lines)
+    origin = np.floor(points.min(axis=0)) - 2
+    width, height = ((np.ceil(points.max(axis=0)) + 3 - origin) * _SMOOTHING).astype(int).tolist()
+    ink = Image.new("L", (width, height))
+    pen = ImageDraw.Draw(ink)
+    for line in lines:
+        pen.line(((line - origin) * _SMOOTHING).ravel().tolist(), 255, width=_SMOOTHING + 1)
+    picture.paste(colour, (int(origin[0]), int(origin[1])), ink.reduce(_SMOOTHING))
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A square of a plane."""
+
+    centre_lps_mm: Floats
+    right: Floats
+    down: Floats
+    size_mm: float
+
+    @classmethod
+    def axial(cls, geometry: Geometry, centre_lps_mm: Floats, size_mm: float) -> "Section":
+        """In the plane of the source's slices, seen from the feet with the front at the top."""
+        right = np.array([1, 0, 0]) - geometry.normal[0] * geometry.normal
+        right /= np.linalg.norm(right)
+        return cls(centre_lps_mm, right, np.cross(geometry.normal, right), size_mm)
+
+    @classmethod
+    def sagittal(cls, centre_lps_mm: Floats, size_mm: float) -> "Section":
+        """Seen from the patient's left, with the head at the top."""
+        return cls(centre_lps_mm, np.array([0.0, 1, 0]), np.array([0.0, 0, -1]), size_mm)
+
+    def draw(self, volume: Volume, lesion: Lesion, pixels: int) -> Image.Image:
+        count = min(pixels, math.ceil(self.size_mm / min(volume.geometry.spacing_zyx_mm[1:])))
+        offsets = ((np.arange(count) + 0.5) / count - 0.5) * self.size_mm
+        points = self.centre_lps_mm + offsets[:, None, None] * self.down + offsets[:, None] * self.right
+        index = volume.geometry.to_index(points)
+        picture = Image.fromarray(grey(sample(volume, points, index)))
+        picture = picture.resize((pixels, pixels), Image.Resampling.BICUBIC).convert("RGB")
+
+        local = index - lesion.outline.corner_zyx
+        near = ((local > -1) & (local < lesion.outline.mask.shape)).all(axis=-1)
+        share = np.zeros(near.shape, np.float32)
+        share[near] = ndi.map_coordinates(
+            lesion.outline.mask.view(np.uint8), local[near].T, np.float32, order=1, mode="grid-constant"
+        )
+        scale = pixels / count
+        draw_edge(picture, share, np.full(2, scale / 2), scale, lesion_colour(lesion))
+        return picture
+
+
+def key_centre_lps_mm(geometry: Geometry, lesion: Lesion) -> Floats:
+    """The lesion's voxel nearest the middle of its key slice."""
+    voxels = lesion.outline.indices_zyx
+    voxels = voxels[voxels[:, 0] == lesion.measurements.key_slice]
+    return geometry.to_lps(voxels[np.argmin(np.square(voxels - voxels.mean(axis=0)).sum(axis=1))])

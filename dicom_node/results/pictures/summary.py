@@ -1,0 +1,132 @@
+"""The summary page: the outcome in a banner, then the spine beside the table."""
+
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw
+
+from dicom_node.results import wording
+from dicom_node.results.colours import AMBER, BLUE, Colour, lesion_colour
+from dicom_node.results.pictures.canvas import BACKGROUND, GREY, PANEL, RED, VIOLET, WHITE, wrap, write
+from dicom_node.results.pictures.key_image import field_mm
+from dicom_node.results.pictures.overview import draw_overview
+from dicom_node.results.pictures.sections import Section, key_centre_lps_mm
+from dicom_node.results.pictures.table import FLAG, MOST_ROWS, draw_table
+from dicom_node.results.result import Result
+from dicom_node.results.series import algorithm_version
+from pipeline.findings import Findings, Lesion, Outcome
+
+LESIONS_PER_PAGE = 2 * MOST_ROWS
+_WIDTH, _MARGIN, _BANNER, _FOOT, _SPINE = 1600, 24, 84, 52, 440
+_LEFT, _RIGHT = 2 * _MARGIN + _SPINE, _WIDTH - _MARGIN
+_LINE = 28
+_MOST_LINES = 12
+
+
+def draw_summary(result: Result) -> list[Image.Image]:
+    """One page, and another for each sixty lesions after the first."""
+    lesions = result.findings.lesions
+    parts = [lesions[at : at + LESIONS_PER_PAGE] for at in range(0, len(lesions), LESIONS_PER_PAGE)] or [()]
+    return [
+        _page(result, part, f"Page {number} of {len(parts)}.  " if len(parts) > 1 else "")
+        for number, part in enumerate(parts, 1)
+    ]
+
+
+def _page(result: Result, lesions: Sequence[Lesion], page_number: str) -> Image.Image:
+    findings = result.findings
+    analysed = findings.outcome is not Outcome.NOT_ANALYSED
+    size = 20 if analysed else 32
+    notices = _notices(result, size)
+    text = wrap(wording.report_text(result), 19, _RIGHT - _LEFT - 32) if analysed else []
+    if len(text) > _MOST_LINES:
+        text[_MOST_LINES - 1 :] = ["... (in full in the structured report)"]
+    text_height = len(text) * _LINE + 52
+    top = _BANNER + 20 + round(len(notices) * 1.45 * size) + (10 if notices else 0)
+    body = max(780, 27 * (min(len(lesions), MOST_ROWS) + 1) + text_height + 50) if analysed else 420
+    page = Image.new("RGB", (_WIDTH, top + body + _FOOT), BACKGROUND)
+
+    _banner(page, result)
+    for row, (line, colour) in enumerate(notices):
+        write(
+            page,
+            (_MARGIN, _BANNER + 14 + (row + 0.5) * 1.45 * size),
+            line,
+            size,
+            colour,
+            bold=colour != WHITE,
+        )
+    foot = top + body + _FOOT / 2
+    write(page, (_MARGIN, foot), wording.DISCLAIMER, 20, WHITE, bold=True)
+    credit = f"{page_number}spinecad {algorithm_version(result)[:40]}, threshold {findings.threshold:.0%}"
+    write(page, (_RIGHT, foot), credit, 16, GREY, align=1)
+    if not analysed or result.volume is None:
+        return page
+
+    page.paste(draw_overview(result.volume, findings, lesions, (_SPINE, body - 26)), (_MARGIN, top))
+    caption = "Midline" + ("; lesions projected" if lesions else "")
+    write(page, (_MARGIN, top + body - 10), caption, 15, GREY)
+    if findings.not_examined:
+        write(page, (_MARGIN + _SPINE, top + body - 10), "Red: not examined", 15, RED, align=1)
+    text_top = top + body - text_height if lesions else top
+    _report_text(page, text, text_top, text_height)
+    if lesions:
+        below = draw_table(page, result, lesions, (_LEFT, top - 6, _RIGHT, text_top - 40))
+        if any(lesion.measurements.possible_bone_island for lesion in lesions):
+            write(page, (_LEFT + 8, below + 20), f"{FLAG} {wording.BONE_ISLAND.capitalize()}", 17, BLUE)
+            below += 26
+        _thumbnails(page, result, lesions, below + 20, text_top - 20)
+    return page
+
+
+def _banner_colours(findings: Findings) -> tuple[Colour, Colour]:
+    """Green is kept for a spine that was examined in full."""
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return (178, 34, 34), WHITE
+    if findings.lesions:
+        return AMBER, BACKGROUND
+    return ((70, 80, 98) if findings.not_examined else (26, 104, 76)), WHITE
+
+
+def _banner(page: Image.Image, result: Result) -> None:
+    findings = result.findings
+    ground, ink = _banner_colours(findings)
+    ImageDraw.Draw(page).rectangle((0, 0, _WIDTH, _BANNER), ground)
+    title = ("REVISED: " if result.revision else "") + wording.title(findings)
+    write(page, (_MARGIN, _BANNER / 2), title, 36, ink, bold=True)
+    total = f"Total {wording.millilitres(wording.total_ml(findings))} ml  |  " if findings.lesions else ""
+    write(page, (_RIGHT, _BANNER / 2), total + wording.series_name(result).capitalize(), 22, ink, align=1)
+
+
+def _notices(result: Result, size: int) -> list[tuple[str, Colour]]:
+    paragraphs = [(wording.revision_notice(result), VIOLET), (wording.sign_off_notice(result), WHITE)]
+    paragraphs += [(caveat, WHITE if result.findings.reason else RED) for caveat in wording.caveats(result)]
+    return [
+        (line, colour)
+        for paragraph, colour in paragraphs
+        if paragraph
+        for line in wrap(paragraph, size, _RIGHT - _MARGIN, bold=colour != WHITE)
+    ]
+
+
+def _report_text(page: Image.Image, lines: Sequence[str], top: int, height: int) -> None:
+    ImageDraw.Draw(page).rounded_rectangle((_LEFT, top, _RIGHT, top + height), 8, PANEL)
+    write(page, (_LEFT + 16, top + 22), "FOR THE REPORT", 15, GREY, bold=True)
+    for row, line in enumerate(lines):
+        write(page, (_LEFT + 16, top + 40 + (row + 0.5) * _LINE), line, 19)
+
+
+def _thumbnails(page: Image.Image, result: Result, lesions: Sequence[Lesion], top: int, bottom: int) -> None:
+    """Each lesion's key slice, if there is room for them all."""
+    assert result.volume is not None
+    side = min(bottom - top, (_RIGHT - _LEFT + 10) // len(lesions) - 10)
+    if side < 140:
+        return
+    geometry = result.volume.geometry
+    for column, lesion in enumerate(lesions):
+        section = Section.axial(geometry, key_centre_lps_mm(geometry, lesion), field_mm(lesion))
+        view = section.draw(result.volume, lesion, side)
+        ImageDraw.Draw(view).rectangle((0, 0, 32, 32), BACKGROUND)
+        write(view, (16, 16), str(lesion.number), 22, lesion_colour(lesion), bold=True, align=0.5)
+        for letter, x in (("R", 12), ("L", side - 12)):
+            write(view, (x, side / 2), letter, 15, bold=True, align=0.5)
+        page.paste(view, (_LEFT + column * (side + 10), top))

@@ -1,0 +1,76 @@
+"""The summary page's table of lesions."""
+
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw
+
+from dicom_node.results import wording
+from dicom_node.results.colours import lesion_colour
+from dicom_node.results.pictures.canvas import GREY, PANEL, WHITE, width_of, write
+from dicom_node.results.result import Result
+from pipeline.findings import Lesion
+
+MOST_ROWS = 30
+FLAG = "*"
+_ALIGNMENTS = (0, 0, 0, 1, 1, 1, 1, 1)
+_SHORT = {"left": "L", "right": "R", "midline": "mid", "body": "body", "posterior element": "post."}
+
+
+def draw_table(
+    page: Image.Image, result: Result, lesions: Sequence[Lesion], box: tuple[int, int, int, int]
+) -> int:
+    """In as large a type as fits the box, and in two halves if it is long. Returns the height of its foot."""
+    left, top, right, bottom = box
+    halves = 1 if len(lesions) <= MOST_ROWS else 2
+    per_half = -(-len(lesions) // halves)
+    width = (right - left - 16 * (halves - 1)) / halves
+    image = {"z": "z, mm"}.get(result.images.unit, result.images.unit.capitalize())
+    if halves == 1:
+        heads = ("#", "Level", "Site", image, "Size, mm", "Vol., ml", "HU mean / max", "Probability")
+    else:
+        heads = ("#", "Level", "Site", image[:2] + "." * (image != "z, mm"), "mm", "ml", "HU", "Prob.")
+    rows = [_cells(result, lesion, short=halves == 2) for lesion in lesions]
+
+    pitch = min(46, (bottom - top) / (per_half + 1))
+    for size in range(int(min(24, pitch * 0.72)), 8, -1):
+        widths = [
+            max(width_of(head, _head_size(size)), *(width_of(cell, size, bold=at < 2) for cell in cells))
+            for at, (head, *cells) in enumerate(zip(heads, *rows, strict=True))
+        ]
+        gap = (width - sum(widths)) / len(widths)
+        if gap >= 0.6 * size:
+            break
+    xs = [sum(widths[:at]) + gap * (at + 0.5) + align * widths[at] for at, align in enumerate(_ALIGNMENTS)]
+
+    pen = ImageDraw.Draw(page)
+    for index, (lesion, cells) in enumerate(zip(lesions, rows, strict=True)):
+        half, row = divmod(index, per_half)
+        start, y = left + half * (width + 16), top + (row + 1.5) * pitch
+        if row % 2 == 0:
+            pen.rectangle((start, y - pitch / 2, start + width, y + pitch / 2), PANEL)
+        for at, (x, align) in enumerate(zip(xs, _ALIGNMENTS, strict=True)):
+            if row == 0:
+                write(page, (start + x, y - pitch), heads[at], _head_size(size), GREY, align=align)
+            colour = lesion_colour(lesion) if at == 0 else WHITE
+            write(page, (start + x, y), cells[at], size, colour, bold=at < 2, align=align)
+    return round(top + (per_half + 1) * pitch)
+
+
+def _head_size(size: int) -> int:
+    return min(size, 18)
+
+
+def _cells(result: Result, lesion: Lesion, *, short: bool) -> tuple[str, ...]:
+    measured, place = lesion.measurements, lesion.place
+    level = place.level or (place.region or "?")
+    between = "" if short else " "
+    return (
+        f"{lesion.number}{FLAG if measured.possible_bone_island else ''}",
+        f"{level[:4]}." if short and len(level) > 4 else level,
+        f"{_SHORT[place.side]} {_SHORT[place.part]}" if short else f"{place.side} {place.part}",
+        result.images.label(measured.key_slice),
+        wording.diameters(lesion).replace(" x ", f"{between}\N{MULTIPLICATION SIGN}{between}"),
+        wording.millilitres(measured.volume_ml),
+        f"{measured.mean_hu:.0f}{between}/{between}{measured.max_hu:.0f}",
+        wording.percent(lesion.score),
+    )

@@ -1,0 +1,126 @@
+"""The Grayscale Softcopy Presentation State, which outlines the lesions on the original slices."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+
+from dicom_node.reading.summary import summarise
+from dicom_node.results import wording
+from dicom_node.results.colours import AMBER
+from dicom_node.results.kinds import Kind
+from dicom_node.results.pictures.sections import WINDOW_HU
+from dicom_node.results.report import lines_on
+from dicom_node.results.result import Result
+from dicom_node.results.series import ResultSeries, long_string
+from pipeline.findings import Lesion
+
+_LAYER = "LESIONS"
+
+
+def build_presentation_states(result: Result) -> list[Dataset]:
+    """One, unless the rescale changes from slice to slice: a state has one for all its images."""
+    series = ResultSeries(result, Kind.GSPS)
+    marks: dict[int, list[Lesion]] = defaultdict(list)
+    for lesion in result.findings.lesions:
+        for z in np.flatnonzero(lesion.outline.mask.any(axis=(1, 2))).tolist():
+            marks[lesion.outline.corner_zyx[0] + z].append(lesion)
+    groups = list(_slices_by_rescale(result).items())
+    marked = [(rescale, slices) for rescale, slices in groups if marks.keys() & slices]
+    return [_state(result, series, rescale, slices, marks) for rescale, slices in marked or groups[:1]]
+
+
+def _slices_by_rescale(result: Result) -> dict[tuple[float, float], list[int]]:
+    datasets = {id(each.dataset): each.dataset for each in result.source.slices}
+    frames = {
+        key: summarise(dataset, dataset.file_meta.TransferSyntaxUID, name="", damage=None).frames
+        for key, dataset in datasets.items()
+    }
+    groups = defaultdict(list)
+    for z, each in enumerate(result.source.slices):
+        frame = frames[id(each.dataset)][(each.frame_number or 1) - 1]
+        groups[frame.slope or 1.0, frame.intercept or 0.0].append(z)
+    return groups
+
+
+def _state(
+    result: Result,
+    series: ResultSeries,
+    rescale: tuple[float, float],
+    slices: Sequence[int],
+    marks: dict[int, list[Lesion]],
+) -> Dataset:
+    assert result.volume is not None
+    image = series.stand_in()
+    _, image.Rows, image.Columns = result.volume.hu.shape
+    image.SamplesPerPixel = 1
+    low, high = WINDOW_HU
+    built = hd.pr.GrayscaleSoftcopyPresentationState(
+        referenced_images=[image],
+        content_label="REVISED" if result.revision else "LESIONS",
+        content_description=long_string(f"{wording.brief(result.findings)}. Research use only"),
+        graphic_layers=[hd.pr.GraphicLayer(_LAYER, 1, display_color=hd.color.CIELabColor.from_rgb(*AMBER))],
+        modality_lut_transformation=hd.ModalityLUTTransformation(rescale[1], rescale[0], "HU"),
+        voi_lut_transformations=[hd.pr.SoftcopyVOILUTTransformation((low + high) / 2, float(high - low))],
+        **series.next_object(),
+    )
+    state = series.finish(built)
+    state.BodyPartExamined = "SPINE"
+    state.ReferencedSeriesSequence[0].ReferencedImageSequence = _references(result, slices)
+    area = state.DisplayedAreaSelectionSequence[0]
+    del area.PixelOriginInterpretation, area.PresentationPixelAspectRatio
+    area.PresentationPixelSpacing = [f"{size:.6g}" for size in result.volume.geometry.spacing_zyx_mm[1:]]
+    state.GraphicAnnotationSequence = [
+        _banner(result),
+        *(_annotation(result, z, marks[z]) for z in slices if z in marks),
+    ]
+    return state
+
+
+def _references(result: Result, slices: Sequence[int]) -> list[Dataset]:
+    """One item for each object, with its frames if it has any."""
+    by_object = defaultdict(list)
+    for z in slices:
+        by_object[result.images[z].sop_instance_uid].append(result.images[z])
+    items = []
+    for images in by_object.values():
+        items.append(images[0].reference())
+        if images[0].frame_number:
+            items[-1].ReferencedFrameNumber = [image.frame_number for image in images]
+    return items
+
+
+def _banner(result: Result) -> Dataset:
+    """Names no image, and so stands on all of them (PS3.3 C.10.5)."""
+    text = f"{'REVISED. ' if result.revision else ''}spinecad: {wording.brief(result.findings)}. Research use only"
+    banner = Dataset()
+    banner.GraphicLayer = _LAYER
+    banner.TextObjectSequence = [hd.pr.TextObject(text, "DISPLAY", bounding_box=(0.1, 0.94, 0.9, 0.99))]
+    return banner
+
+
+def _annotation(result: Result, z: int, lesions: Sequence[Lesion]) -> Dataset:
+    annotation = Dataset()
+    annotation.GraphicLayer = _LAYER
+    annotation.ReferencedImageSequence = [result.images[z].reference()]
+    annotation.GraphicObjectSequence, annotation.TextObjectSequence = [], []
+    for lesion in lesions:
+        name, uid, lines = (
+            wording.lesion_name(lesion),
+            result.tracking_uids[lesion.number],
+            lines_on(lesion, z),
+        )
+        annotation.GraphicObjectSequence.extend(
+            [
+                hd.pr.GraphicObject("POLYLINE", line, "PIXEL", tracking_id=name, tracking_uid=uid)
+                for line in lines
+            ]
+        )
+        points = np.concatenate(lines)
+        corner = float(points[:, 0].max()), float(points[:, 1].max())
+        annotation.TextObjectSequence.append(
+            hd.pr.TextObject(str(lesion.number), "PIXEL", anchor_point=corner, anchor_point_visible=False)
+        )
+    return annotation

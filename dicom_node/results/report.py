@@ -1,0 +1,198 @@
+"""The Structured Report, after TID 1500 "Measurement Report"."""
+
+from collections.abc import Sequence
+
+import highdicom as hd
+import numpy as np
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from dicom_node.results import concepts, wording
+from dicom_node.results.kinds import MANUFACTURER, Kind
+from dicom_node.results.result import Result, SignOff
+from dicom_node.results.series import ALGORITHM, ResultSeries, algorithm_version, device_uid, long_string
+from dicom_node.results.study import as_it_is
+from pipeline.findings import Findings, Lesion, Outcome
+from pipeline.geometry import Floats
+from pipeline.measurement import edges
+
+_QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+
+
+def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
+    """Each lesion refers to its segment, or carries its own outlines if there is no SEG."""
+    root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport, template_id="1500")
+    # highdicom's MeasurementReport cannot be empty, though the template can: it then needs the evaluations.
+    root.ContentSequence = [
+        *hd.sr.LanguageOfContentItemAndDescendants(Code("en-US", "RFC5646", "English (United States)")),
+        *observers(result),
+        hd.sr.CodeContentItem(
+            codes.DCM.ProcedureReported, codes.LN.CTUnspecifiedBodyRegion, "HAS CONCEPT MOD"
+        ),
+        _container(_QUALITATIVE_EVALUATIONS, _evaluations(result)),
+    ]
+    if result.findings.lesions:
+        groups = [
+            group for lesion in result.findings.lesions for group in _groups(result, lesion, segmentation)
+        ]
+        algorithm = hd.sr.AlgorithmIdentification(
+            ALGORITHM, algorithm_version(result), parameters=[f"threshold {result.findings.threshold:.3g}"]
+        )
+        root.ContentSequence.append(_container(codes.DCM.ImagingMeasurements, [*algorithm, *groups]))
+
+    series, sign_off = ResultSeries(result, Kind.SR), result.sign_off
+    built = hd.sr.Comprehensive3DSR(
+        evidence=evidence(result, series) + ([segmentation] if segmentation else []),
+        content=root,
+        is_complete=True,
+        is_final=sign_off is not None,
+        is_verified=sign_off is not None,
+        verifying_observer_name=sign_off and _person_name(sign_off),
+        verifying_organization=sign_off and long_string(sign_off.organisation),
+        previous_versions=(result.revision and result.revision.earlier_reports) or None,
+        **series.next_object(),
+    )
+    return series.finish(built)
+
+
+def evidence(result: Result, series: ResultSeries) -> list[Dataset]:
+    """As much of each source object as highdicom needs to list it."""
+    stand_in = series.stand_in()
+    objects = [Dataset(dict(stand_in.items())) for _ in result.images.objects]
+    for dataset, image in zip(objects, result.images.objects, strict=True):
+        dataset.add(as_it_is("SOPClassUID", image.sop_class_uid))
+        dataset.add(as_it_is("SOPInstanceUID", image.sop_instance_uid))
+    return objects
+
+
+def observers(result: Result) -> list[hd.sr.ContentItem]:
+    device = hd.sr.DeviceObserverIdentifyingAttributes(
+        device_uid(result),
+        name=ALGORITHM,
+        manufacturer_name=MANUFACTURER,
+        model_name=algorithm_version(result),
+    )
+    items = list(hd.sr.ObserverContext(codes.DCM.Device, device))
+    if result.sign_off:
+        person = hd.sr.PersonObserverIdentifyingAttributes(_person_name(result.sign_off))
+        items += hd.sr.ObserverContext(codes.DCM.Person, person)
+    return items
+
+
+def _person_name(sign_off: SignOff) -> str:
+    name = long_string(sign_off.reader + "^")
+    return name.removesuffix("^") if name.count("^") > 1 else name
+
+
+def _container(name: Code, items: Sequence[hd.sr.ContentItem]) -> hd.sr.ContainerContentItem:
+    container = hd.sr.ContainerContentItem(name, is_content_continuous=False, relationship_type="CONTAINS")
+    container.ContentSequence = items
+    return container
+
+
+def _text(name: Code, text: str) -> hd.sr.TextContentItem:
+    return hd.sr.TextContentItem(name, text, "CONTAINS")
+
+
+def _evaluations(result: Result) -> list[hd.sr.ContentItem]:
+    findings = result.findings
+    items = [
+        _text(codes.DCM.Summary, wording.headline(result)),
+        hd.sr.CodeContentItem(codes.DCM.CADProcessingAndFindingsSummary, _outcome(findings), "CONTAINS"),
+        _text(codes.DCM.Impression, wording.report_text(result)),
+        *(_text(codes.DCM.Finding, wording.lesion_sentence(result, lesion)) for lesion in findings.lesions),
+    ]
+    if findings.not_examined:
+        items.append(_text(codes.DCM.Comment, wording.not_examined(result)))
+    return items
+
+
+def _outcome(findings: Findings) -> Code:
+    """From CID 6047. Spine left unexamined counts as a failure, so that no program takes it for clear."""
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return codes.DCM.NoAlgorithmsSucceededWithoutFindings
+    if findings.not_examined:
+        if findings.lesions:
+            return codes.DCM.NotAllAlgorithmsSucceededWithFindings
+        return codes.DCM.NotAllAlgorithmsSucceededWithoutFindings
+    if findings.lesions:
+        return codes.DCM.AllAlgorithmsSucceededWithFindings
+    return codes.DCM.AllAlgorithmsSucceededWithoutFindings
+
+
+def _groups(result: Result, lesion: Lesion, segmentation: Dataset | None) -> list[hd.sr.ContentItem]:
+    """A box on the key slice, then the measurements. OHIF shows nothing of a report without the box."""
+    tracking = hd.sr.TrackingIdentifier(result.tracking_uids[lesion.number], wording.lesion_name(lesion))
+    box = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        tracking,
+        referenced_region=_region(result, lesion.measurements.key_slice, _box(result, lesion)),
+        geometric_purpose=codes.SCT.BoundedBy,
+        finding_type=concepts.FINDING,
+        finding_sites=[_site(lesion)],
+    )
+    outline = lesion.outline
+    measurements = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        tracking,
+        referenced_segment=segmentation
+        and hd.sr.ReferencedSegment(
+            segmentation.SOPClassUID,
+            segmentation.SOPInstanceUID,
+            lesion.number,
+            source_series=hd.sr.SourceSeriesForSegmentation(result.images.series_uid),
+        ),
+        referenced_regions=None
+        if segmentation
+        else [
+            _region(result, z, line)
+            for z in range(outline.box[0].start, outline.box[0].stop)
+            for line in lines_on(lesion, z)
+        ],
+        finding_category=concepts.CATEGORY,
+        finding_type=concepts.FINDING,
+        finding_sites=[_site(lesion), hd.sr.FindingSite(concepts.part(lesion.place))],
+        measurements=_measurements(lesion),
+    )
+    if lesion.measurements.possible_bone_island:
+        measurements[0].ContentSequence.append(_text(codes.DCM.Comment, wording.BONE_ISLAND.capitalize()))
+    return [box[0], measurements[0]]
+
+
+def _site(lesion: Lesion) -> hd.sr.FindingSite:
+    side = concepts.laterality(lesion.place)
+    return hd.sr.FindingSite(concepts.vertebra(lesion.place), side, None if side else codes.SCT.Midline)
+
+
+def _measurements(lesion: Lesion) -> list[hd.sr.Measurement]:
+    measured, units = lesion.measurements, codes.UCUM
+    rows = [
+        (codes.SCT.LongAxis, measured.long_axis_mm, 1, units.Millimeter),
+        (codes.SCT.ShortAxis, measured.short_axis_mm, 1, units.Millimeter),
+        (codes.SCT.Volume, measured.volume_ml, 4, units.CubicCentimeter),
+        (codes.DCM.MeanAttenuationCoefficient, measured.mean_hu, 1, units.HounsfieldUnit),
+        (codes.DCM.MaximumAttenuationCoefficient, measured.max_hu, 1, units.HounsfieldUnit),
+        (codes.DCM.CertaintyOfFinding, 100 * lesion.score, 1, units.Percent),
+    ]
+    return [hd.sr.Measurement(name, round(float(value), digits), unit) for name, value, digits, unit in rows]
+
+
+def lines_on(lesion: Lesion, z: int) -> list[Floats]:
+    """The lesion's closed outlines on a slice, as (column, row) from the image's corner (PS3.3 C.18.6.1.2)."""
+    first, *corner = lesion.outline.corner_zyx
+    return [(line + corner + 0.5)[:, ::-1] for line in edges(lesion.outline.mask[z - first])]
+
+
+def _box(result: Result, lesion: Lesion) -> Floats:
+    """Two pixels clear of the lesion, so as not to hide its edge."""
+    assert result.volume is not None
+    points = np.concatenate(lines_on(lesion, lesion.measurements.key_slice))
+    left, top = np.maximum(points.min(axis=0) - 2, 0)
+    right, bottom = np.minimum(points.max(axis=0) + 2, result.volume.hu.shape[:0:-1])
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom), (left, top)])
+
+
+def _region(result: Result, z: int, points: Floats) -> hd.sr.ImageRegion:
+    image = result.images[z]
+    frames = None if image.frame_number is None else [image.frame_number]
+    source = hd.sr.SourceImageForRegion(image.sop_class_uid, image.sop_instance_uid, frames)
+    return hd.sr.ImageRegion("POLYLINE", points, source)

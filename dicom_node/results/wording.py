@@ -1,0 +1,218 @@
+"""What a result says in words. The report, the pictures and the JSON all take their sentences from here."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from dicom_node.results.result import Result
+from pipeline.findings import Findings, Lesion, Outcome, Place, Span
+
+DISCLAIMER = "Research use only, not for diagnosis. Lytic lesions are not assessed."
+BONE_ISLAND = "dense enough to be a bone island"
+_MOST_STRETCHES = 3
+_MOST_LESIONS = 3
+
+
+def plain(text: str) -> str:
+    """On one line and without control characters, which DICOM's text does not allow."""
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
+def sentence(text: str) -> str:
+    return plain(text).removesuffix(".") + "."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun.endswith('ch') else 's'}"
+
+
+def percent(score: float) -> str:
+    return ">99%" if score >= 0.995 else f"{score:.0%}"
+
+
+def millilitres(volume_ml: float) -> str:
+    return "<0.1" if volume_ml < 0.05 else f"{volume_ml:.1f}"
+
+
+def diameters(lesion: Lesion) -> str:
+    sizes = lesion.measurements.long_axis_mm, lesion.measurements.short_axis_mm
+    return " x ".join(str(max(1, round(size))) for size in sizes)
+
+
+def total_ml(findings: Findings) -> float:
+    return sum(lesion.measurements.volume_ml for lesion in findings.lesions)
+
+
+def title(findings: Findings) -> str:
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return "NOT ANALYSED"
+    if findings.lesions:
+        return counted(len(findings.lesions), "possible sclerotic lesion")
+    return "No sclerotic lesion found" + (" in the part examined" if findings.not_examined else "")
+
+
+def brief(findings: Findings) -> str:
+    """The outcome in at most 25 characters, for a study list."""
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return "NOT ANALYSED"
+    found = counted(len(findings.lesions), "lesion") if findings.lesions else "none found"
+    return found + (", INCOMPLETE" if findings.not_examined else ", see notes" if findings.notes else "")
+
+
+def revision_notice(result: Result) -> str | None:
+    if result.revision is None:
+        return None
+    reason = sentence(result.revision.reason)
+    return f"REVISED (revision {result.revision.number}): {reason} This replaces all earlier results."
+
+
+def sign_off_notice(result: Result) -> str | None:
+    if result.sign_off is None:
+        return None
+    family, *given = result.sign_off.reader.split("^")
+    return sentence(f"Signed off by {plain(' '.join([*given[:2], family]))}, {result.sign_off.organisation}")
+
+
+def caveats(result: Result) -> list[str]:
+    """What must be read with the title: why there was no analysis, what it left out, and the notes."""
+    findings = result.findings
+    lines = []
+    if findings.reason is not None:
+        lines.append(sentence(f"Reason: {findings.reason}"))
+        lines.append("This scan has not been checked for lesions.")
+    elif findings.not_examined:
+        lines.append(not_examined(result, most_stretches=_MOST_STRETCHES))
+    return lines + [sentence(note) for note in findings.notes]
+
+
+def headline(result: Result) -> str:
+    lines = [revision_notice(result), f"{title(result.findings)}.", *caveats(result), DISCLAIMER]
+    return " ".join(filter(None, lines))
+
+
+def series_name(result: Result) -> str:
+    number = result.images.series_number
+    return "unnumbered series" if number is None else f"series {number}"
+
+
+def examined(result: Result) -> str:
+    findings = result.findings
+    if not findings.examined_z_mm:
+        return "Examined: nothing."
+    whole = min(low for low, _ in findings.examined_z_mm), max(high for _, high in findings.examined_z_mm)
+    parts = [series_name(result), _images(result, whole), _levels(findings, whole)]
+    exception = ", except as stated" if len(findings.examined_z_mm) > 1 else ""
+    return f"Examined: {findings.examined_mm:.0f} mm of spine ({', '.join(filter(None, parts))}){exception}."
+
+
+def not_examined(result: Result, *, most_stretches: int | None = None) -> str:
+    """Grouped by reason. A reason with more than `most_stretches` is summed up instead of listed."""
+    by_reason: dict[str, list[Span]] = defaultdict(list)
+    for part in sorted(result.findings.not_examined, key=lambda part: part.z_mm, reverse=True):
+        by_reason[plain(part.reason)].append(part.z_mm)
+    phrases = []
+    for reason, spans in by_reason.items():
+        if most_stretches is not None and len(spans) > most_stretches:
+            length_mm = sum(high - low for low, high in spans)
+            within = _stretch(result, (spans[-1][0], spans[0][1]), with_length=False)
+            where = f"{counted(len(spans), 'stretch')}, {length_mm:.0f} mm in all, within {within}"
+        else:
+            where = "; ".join(_stretch(result, span) for span in spans)
+        phrases.append(f"{reason} ({where})")
+    return f"NOT EXAMINED: {'; '.join(phrases)}."
+
+
+def level(place: Place) -> str:
+    return place.level or place.region or "level uncertain"
+
+
+def site(place: Place) -> str:
+    """ "T12, left body"."""
+    return f"{level(place)}, {place.side} {place.part}"
+
+
+def lesion_name(lesion: Lesion) -> str:
+    return f"Lesion {lesion.number}"
+
+
+def lesion_label(lesion: Lesion) -> str:
+    """At most 64 characters."""
+    flag = ", bone island?" if lesion.measurements.possible_bone_island else ""
+    known = lesion.place.level or lesion.place.region or ""
+    return plain(f"{lesion_name(lesion)}: {known} {lesion.place.side} {lesion.place.part}{flag}")
+
+
+def lesion_image(result: Result, lesion: Lesion) -> str:
+    return f"{series_name(result)}, {result.images.name(lesion.measurements.key_slice)}"
+
+
+def lesion_figures(lesion: Lesion) -> str:
+    measured = lesion.measurements
+    return (
+        f"{diameters(lesion)} mm, {millilitres(measured.volume_ml)} ml, mean {measured.mean_hu:.0f} HU, "
+        f"maximum {measured.max_hu:.0f} HU, probability {percent(lesion.score)}"
+    )
+
+
+def lesion_sentence(result: Result, lesion: Lesion) -> str:
+    flag = f"; {BONE_ISLAND}" if lesion.measurements.possible_bone_island else ""
+    where = f"{site(lesion.place)} ({lesion_image(result, lesion)})"
+    return f"{lesion_name(lesion)}: {where}, {lesion_figures(lesion)}{flag}."
+
+
+def report_text(result: Result) -> str:
+    """A few sentences to paste into a report."""
+    findings = result.findings
+    software = "Automated analysis (spinecad, research use only)"
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return sentence(f"{software} of the spine was not performed: {findings.reason}")
+    if findings.lesions:
+        total = f"total volume {millilitres(total_ml(findings))} ml"
+        found = [f"{software} marked {title(findings)} in the spine, {total}.", *_largest(result)]
+    else:
+        found = [f"{software} found no sclerotic lesion in the spine examined."]
+    return " ".join([*found, examined(result), *caveats(result), "Lytic lesions were not assessed."])
+
+
+def _largest(result: Result) -> list[str]:
+    lesions = result.findings.lesions
+    largest = sorted(lesions, key=lambda lesion: -lesion.measurements.volume_ml)[:_MOST_LESIONS]
+    listed = "; ".join(
+        f"{site(lesion.place)}, {diameters(lesion)} mm ({lesion_image(result, lesion)})" for lesion in largest
+    )
+    lines = [f"Largest: {listed}." if len(largest) < len(lesions) else f"{listed[0].upper()}{listed[1:]}."]
+    if dense := sum(lesion.measurements.possible_bone_island for lesion in lesions):
+        subject = "It is" if len(lesions) == 1 else "One lesion is" if dense == 1 else f"{dense} lesions are"
+        lines.append(f"{subject} {BONE_ISLAND}.")
+    return lines
+
+
+def _stretch(result: Result, span: Span, *, with_length: bool = True) -> str:
+    length = f"{max(1, span[1] - span[0]):.0f} mm" if with_length else None
+    return ", ".join(filter(None, [length, _levels(result.findings, span), _images(result, span)]))
+
+
+def _images(result: Result, span: Span) -> str | None:
+    """The images that a range of the spine's z lies on, between or beyond."""
+    if result.volume is None:
+        return None
+    geometry, images = result.volume.geometry, result.images
+    spine = np.array(result.findings.canal_lps_mm).reshape(-1, 3)
+    if not len(spine):
+        spine = geometry.to_lps([(0, result.volume.hu.shape[1] / 2, result.volume.hu.shape[2] / 2)])
+    # On tilted slices, which slice holds a given z depends on where the spine is.
+    ends = [(*spine[np.argmin(np.abs(spine[:, 2] - z)), :2], z) for z in span]
+    low, high = geometry.to_index(ends)[:, 0]
+    first, last = max(0, int(np.ceil(low - 1e-3))), min(len(images) - 1, int(np.floor(high + 1e-3)))
+    if first <= last:
+        return images.name(first, last)
+    if last < 0 or first >= len(images):
+        return f"beyond {images.name(0 if last < 0 else len(images) - 1)}"
+    return f"between {images.name(last, first).replace('-' if images.unit != 'z' else ' to ', ' and ')}"
+
+
+def _levels(findings: Findings, span: Span) -> str | None:
+    """The first and last vertebra whose centres lie in a range."""
+    inside = [vertebra for vertebra in findings.vertebrae if span[0] <= vertebra.centre_lps_mm[2] <= span[1]]
+    names = [end.level or end.region for end in inside[:1] + inside[-1:]]
+    return " to ".join(dict.fromkeys(filter(None, names))) if names and all(names) else None

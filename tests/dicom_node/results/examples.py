@@ -1,0 +1,65 @@
+"""Findings made by hand on scans that went through the real writer and reader."""
+
+import numpy as np
+
+from dicom_node.ct_writer import write_ct_series
+from dicom_node.reading.scan import read_scan
+from pipeline.findings import Findings, Lesion, Place
+from pipeline.geometry import Geometry
+from pipeline.measurement import measure
+from pipeline.volume import Outline, Volume
+
+PLACES = (
+    Place("T12", "thoracic", "left", "body"),
+    Place(None, "lumbar", "right", "posterior element"),
+    Place(None, None, "midline", "body"),
+)
+
+
+def noise(shape=(12, 50, 43), heights_mm=None, rotation=None, pixel_mm=(0.8, 0.8), seed=0):
+    """Dark noise. Its frames do not fill whole bytes. `rotation` turns the slices but not the table."""
+    hu = np.random.default_rng(seed).integers(-1000, 100, shape, dtype=np.int16)
+    heights_mm = 2.5 * np.arange(shape[0]) if heights_mm is None else heights_mm
+    positions = np.array([(-20, -30, z - 100) for z in heights_mm], dtype=float)
+    column, row, _ = np.eye(3) if rotation is None else rotation.T
+    return Volume(hu, Geometry(positions, row * pixel_mm[0], column * pixel_mm[1], 2.5))
+
+
+def ball(volume, centre_zyx, radius_mm, hu=None):
+    """The outline of a ball, which is also painted into the volume if `hu` is given."""
+    reach = np.ceil(radius_mm / np.array(volume.geometry.spacing_zyx_mm)).astype(int)
+    low = np.maximum(np.subtract(centre_zyx, reach), 0)
+    high = np.minimum(np.add(centre_zyx, reach) + 1, volume.hu.shape)
+    points = volume.geometry.to_lps(np.moveaxis(np.indices(high - low), 0, -1) + low)
+    mask = np.linalg.norm(points - volume.geometry.to_lps(centre_zyx), axis=-1) <= radius_mm
+    outline = Outline.around(mask, tuple(low.tolist()))
+    if hu is not None:
+        volume.hu[outline.box][outline.mask] = hu
+    return outline
+
+
+def three_balls(volume):
+    """From head to feet; the second is as dense as a bone island."""
+    return [
+        ball(volume, (9, 14, 30), 6, 600),
+        ball(volume, (5, 35, 12), 5, 1200),
+        ball(volume, (2, 20, 20), 4, 400),
+    ]
+
+
+def scanned(volume, folder, **attributes):
+    return read_scan(write_ct_series(volume, folder, attributes=attributes))
+
+
+def findings_of(volume, outlines=(), places=PLACES, **fields):
+    lesions = []
+    for index, outline in enumerate(outlines):
+        points = outline.points_lps_mm(volume.geometry)
+        centre = points[np.argmin(np.linalg.norm(points - points.mean(axis=0), axis=1))]
+        score, place = 0.93 - index % 40 / 100, places[index % len(places)]
+        lesions.append(
+            Lesion(index + 1, score, tuple(centre.tolist()), outline, measure(volume, outline), place)
+        )
+    z = volume.geometry.positions_lps_mm[:, 2]
+    defaults = {"threshold": 0.5, "model_version": "test-1", "examined_z_mm": ((z[0] - 1.25, z[-1] + 1.25),)}
+    return Findings(**defaults | fields, lesions=tuple(lesions))
