@@ -72,7 +72,11 @@ def find_cases(
     holder.tables = [
         path for path in holder.tables if split is None or path.resolve() != Path(split).resolve()
     ]
+    before = len(problems)
     sources = find_sources(holder, here.scans, problems)
+    if holder.tables and len(problems) > before:
+        # A scan whose rows could not be read has not been left unlabelled.
+        unlabelled = "lesion-free"
     labelled = bool(
         sources or holder.masks or holder.segmentations or set(holder.tables) - set(holder.unread)
     )

@@ -26,11 +26,10 @@ def ellipsoid(centre_lps_mm: ArrayLike, size_mm: ArrayLike, volume: Volume) -> O
     radii = np.multiply(size_mm, [0.5, 0.5, 0.5])
     nearest = np.rint(geometry.to_index(centre)).astype(np.intp)
     if np.any((nearest < 0) | (nearest >= volume.hu.shape)):
-        ends = geometry.to_lps([(0, 0, 0), np.subtract(volume.hu.shape, 1)])
-        spans = ", ".join(
-            f"{a} {low:.0f} to {high:.0f}" for a, low, high in zip("xyz", *np.sort(ends, 0), strict=True)
-        )
-        raise DatasetError("LPS ({:.1f}, {:.1f}, {:.1f}) mm is outside the scan ({})".format(*centre, spans))
+        ends = np.sort(geometry.to_lps(np.outer([0, 1], np.subtract(volume.hu.shape, 1))), axis=0)
+        spans = "x {:.0f} to {:.0f}, y {:.0f} to {:.0f}, z {:.0f} to {:.0f}".format(*ends.T.ravel())
+        where = "LPS ({:.1f}, {:.1f}, {:.1f}) mm".format(*centre)
+        raise DatasetError(f"{where} is outside the scan ({spans})")
 
     corners = geometry.to_index(centre + radii * np.array(list(product((-1, 1), repeat=3))))
     low = np.maximum(np.floor(corners.min(axis=0)).astype(int), 0)

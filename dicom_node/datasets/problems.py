@@ -19,6 +19,9 @@ class Problems:
     def __init__(self) -> None:
         self._found: list[str] = []
 
+    def __len__(self) -> int:
+        return len(self._found)
+
     def add(self, problem: str) -> None:
         self._found.append(problem)
 

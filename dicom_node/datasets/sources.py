@@ -11,7 +11,7 @@ from dicom_node.datasets.labels import Labels
 from dicom_node.datasets.mark_tables import Mark, MarkTable, read_marks
 from dicom_node.datasets.marks import FrameDoubts, mark_labels
 from dicom_node.datasets.masks import read_mask
-from dicom_node.datasets.names import ScanIndex
+from dicom_node.datasets.names import ScanIndex, is_generic
 from dicom_node.datasets.problems import DatasetError, Problems
 from dicom_node.datasets.scans import FoundScan
 from dicom_node.datasets.segmentations import read_segmentation
@@ -50,6 +50,8 @@ def find_sources(
             if table is None:
                 inventory.unread.append(path)
             elif not table.names_scans:
+                if is_generic(path.name) and len(index.all_named(str(inventory.within(path)))) > 1:
+                    raise DatasetError('it needs a column "case" that names the scan of each row')
                 sources[index.for_file(inventory.within(path))].marks += [
                     (table, mark) for mark in table.marks
                 ]

@@ -39,7 +39,18 @@ class Table:
 
     def scan_column(self) -> int | None:
         """The column that says which scan a row is about."""
-        things = ("case", "scan", "file", "folder", "series", "seriesinstance", "image", "volume", "ct")
+        things = (
+            "case",
+            "scan",
+            "file",
+            "folder",
+            "series",
+            "seriesinstance",
+            "study",
+            "image",
+            "volume",
+            "ct",
+        )
         ends = ("", "name", "id", "path", "uid")
         people = ("patient", "patientid", "subject", "subjectid", "name", "id")
         return self.column(*(thing + end for thing in things for end in ends), *people)

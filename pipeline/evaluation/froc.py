@@ -79,7 +79,7 @@ def bootstrap(
     """(2, ...): the 95% interval of a statistic of the curve, which may be one number or an array."""
     weighted = _weighted_frocs(scans)
     weights = patient_resamples([scan.patient for scan in scans], resamples)
-    return interval([statistic(weighted(each)) for each in weights])
+    return interval([np.asarray(statistic(weighted(each))) for each in weights])
 
 
 def patient_resamples(patients: Sequence[str], resamples: int = 1000) -> NDArray[np.int64]:

@@ -123,6 +123,12 @@ def test_a_table_that_is_wrong_or_ambiguous_is_refused_with_the_cause(folder, te
     assert cause in refusal(write(folder, text))
 
 
+def test_a_table_for_several_scans_must_name_them(folder):
+    save_scan(folder / "b.nii.gz")
+    said = refusal(write(folder, "who,x,y,z\n007,-16.5,14.5,-90\n"))
+    assert said == 'labels.csv: it needs a column "case" that names the scan of each row'
+
+
 def test_ras_is_caught_even_where_the_mirrored_point_is_on_bone_too(tmp_path):
     hu = small_scan().hu
     save(np.where(hu == 30, 200, hu).astype(np.int16), tmp_path / "a.nii.gz")

@@ -1,0 +1,206 @@
+"""One scan's findings held against its known lesions, kept without the scan's pixels."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+import numpy as np
+from scipy import ndimage
+
+from pipeline.cases import Case, KnownLesion, LabelledScan
+from pipeline.evaluation.froc import ScanScores
+from pipeline.evaluation.matching import FALSE, IGNORED, match_findings
+from pipeline.evaluation.sheets import Tile, cut_tile, middle_lps_mm
+from pipeline.findings import Findings
+from pipeline.geometry import Point
+from pipeline.volume import Outline, Volume
+
+Kind = Literal["real", "simulated"]
+
+VIEW_COUNTS = (1, 2, 3, 5, 10, 20, 30, 50, 75, 100)
+_SURROUND_MM = 5
+
+
+class Fate(StrEnum):
+    """Where a lesion was lost, in the order of the cascade."""
+
+    NOT_ANALYSED = "scan not analysed"
+    NOT_EXAMINED = "outside the examined range"
+    NOT_DETECTED = "not detected"
+    DROPPED = "dropped by the committee"
+    UNDER_THRESHOLD = "under the threshold"
+    FOUND = "found"
+
+
+@dataclass(frozen=True)
+class LesionResult:
+    centre_lps_mm: Point
+    volume_ml: float
+    contrast_hu: float
+    style: str | None
+    site: str | None
+    fate: Fate
+    score: float
+    """The cascade's best score on the lesion; -inf if no candidate reached it."""
+    dice: float | None
+    volume_error: float | None
+    """As a signed share of the true volume. Like `dice`, only for a traced lesion that was found."""
+    tile: Tile | None
+    """Only for a miss."""
+
+
+@dataclass(frozen=True)
+class FalseMark:
+    centre_lps_mm: Point
+    score: float
+    tile: Tile
+
+
+@dataclass(frozen=True)
+class Trial:
+    case: str
+    patient: str
+    draw: int | None
+    """Which insertion of simulated lesions this is; None for the scan as it was given."""
+    kind: Kind
+    reason: str | None
+    """Why the scan was not analysed."""
+    thickness_mm: float
+    tier_1: ScanScores
+    cascade: ScanScores
+    lesions: tuple[LesionResult, ...]
+    """Those that count."""
+    too_small: int
+    false_marks: tuple[FalseMark, ...]
+    fragments: int
+    ignored_marks: int
+    by_views: dict[int, ScanScores]
+    """Empty unless this scan was also scored with every view."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    trials: tuple[Trial, ...] = ()
+    left_out: tuple[tuple[str, str], ...] = ()
+    """Each case that took no simulated lesions, and why."""
+    models: tuple[dict[str, object], ...] = ()
+    """The version, threshold and number of views of each model that was run."""
+
+    def __add__(self, other: "Evaluation") -> "Evaluation":
+        return Evaluation(
+            self.trials + other.trials, self.left_out + other.left_out, self.models + other.models
+        )
+
+
+def judge(
+    case: Case, draw: int | None, scan: LabelledScan, findings: Findings, all_views: Findings | None = None
+) -> Trial:
+    """Count `findings`, made with the model's own threshold and views.
+
+    Real and simulated lesions are never pooled: in a scan that has both, the real ones count neither way.
+    """
+    simulated = tuple(lesion for lesion in scan.lesions if lesion.simulated)
+    kind: Kind = "simulated" if simulated or draw is not None else "real"
+    if kind == "simulated":
+        real = tuple(lesion.outline for lesion in scan.lesions if not lesion.simulated)
+        scan = LabelledScan(scan.volume, simulated, scan.ignored + real)
+
+    detections = match_findings(scan, [each.centre_lps_mm for each in findings.candidates])
+    committee_scores = [each.committee_score for each in findings.candidates]
+    scores = [-np.inf if each.score is None else each.score for each in findings.candidates]
+    tier_1 = ScanScores.of(case.patient, detections, committee_scores, findings.examined_mm)
+    cascade = ScanScores.of(case.patient, detections, scores, findings.examined_mm)
+
+    marks = match_findings(scan, [each.centre_lps_mm for each in findings.lesions])
+    lesions, finders = [], set()
+    for at, index in enumerate(np.flatnonzero(marks.counted)):
+        on_it = [mark for mark, hit in zip(findings.lesions, marks.hits[:, index], strict=True) if hit]
+        best = max(on_it, key=lambda mark: mark.score, default=None)
+        lesion, score = scan.lesions[index], float(cascade.lesion_scores[at])
+        if best:
+            finders.add(best.number)
+        fate = (
+            Fate.FOUND
+            if best
+            else _where_lost(lesion, scan.volume, findings, tier_1.lesion_scores[at], score)
+        )
+        lesions.append(_result(lesion, scan.volume, fate, score, best.outline if best else None))
+
+    false_marks = [mark for mark, on in zip(findings.lesions, marks.lesion, strict=True) if on == FALSE]
+    return Trial(
+        case=case.name,
+        patient=case.patient,
+        draw=draw,
+        kind=kind,
+        reason=findings.reason,
+        thickness_mm=scan.volume.geometry.thickness_mm,
+        tier_1=tier_1,
+        cascade=cascade,
+        lesions=tuple(lesions),
+        too_small=len(scan.lesions) - len(lesions),
+        false_marks=tuple(
+            FalseMark(mark.centre_lps_mm, mark.score, cut_tile(scan.volume, mark.centre_lps_mm))
+            for mark in false_marks
+        ),
+        fragments=int(np.count_nonzero(marks.lesion >= 0)) - len(finders),
+        ignored_marks=int(np.count_nonzero(marks.lesion == IGNORED)),
+        by_views=_by_views(case.patient, scan, all_views) if all_views else {},
+    )
+
+
+def _where_lost(
+    lesion: KnownLesion, volume: Volume, findings: Findings, detected: float, score: float
+) -> Fate:
+    if findings.reason is not None:
+        return Fate.NOT_ANALYSED
+    if score > -np.inf:
+        return Fate.UNDER_THRESHOLD
+    if detected > -np.inf:
+        return Fate.DROPPED
+    z_mm = middle_lps_mm(lesion.outline, volume)[2]
+    examined = any(low <= z_mm <= high for low, high in findings.examined_z_mm)
+    return Fate.NOT_DETECTED if examined else Fate.NOT_EXAMINED
+
+
+def _result(
+    lesion: KnownLesion, volume: Volume, fate: Fate, score: float, mark: Outline | None
+) -> LesionResult:
+    truth = lesion.outline
+    centre, volume_ml = middle_lps_mm(truth, volume), truth.volume_ml(volume.geometry)
+    dice = volume_error = None
+    if mark is not None and lesion.traced:
+        dice = 2 * truth.shared_voxels(mark) / int(truth.mask.sum() + mark.mask.sum())
+        volume_error = mark.volume_ml(volume.geometry) / volume_ml - 1
+    return LesionResult(
+        centre_lps_mm=centre,
+        volume_ml=volume_ml,
+        contrast_hu=_contrast_hu(truth, volume) if lesion.contrast_hu is None else lesion.contrast_hu,
+        style=lesion.style,
+        site=lesion.site,
+        fate=fate,
+        score=score,
+        dice=dice,
+        volume_error=volume_error,
+        tile=None if mark is not None else cut_tile(volume, centre, truth),
+    )
+
+
+def _contrast_hu(outline: Outline, volume: Volume) -> float:
+    """The lesion's mean over the median of what surrounds it in its own slices."""
+    margin = np.ceil(np.divide([0, _SURROUND_MM, _SURROUND_MM], volume.geometry.spacing_zyx_mm)).astype(int)
+    inside = np.pad(outline.mask, np.column_stack([margin, margin]))
+    ring = np.argwhere(ndimage.maximum_filter(inside, 2 * margin + 1) & ~inside) + outline.corner_zyx - margin
+    around = volume.hu[tuple(np.clip(ring, 0, np.subtract(volume.hu.shape, 1)).T)]
+    return float(volume.hu[outline.box][outline.mask].mean() - np.median(around))
+
+
+def _by_views(patient: str, scan: LabelledScan, findings: Findings) -> dict[int, ScanScores]:
+    """The scan as scored by the plain mean of each number of views."""
+    scored = [each for each in findings.candidates if each.score is not None]
+    matches = match_findings(scan, [each.centre_lps_mm for each in scored])
+    return {
+        count: ScanScores.of(
+            patient, matches, [np.mean(each.view_scores[:count]) for each in scored], findings.examined_mm
+        )
+        for count in VIEW_COUNTS
+    }
