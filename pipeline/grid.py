@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
+from pipeline.filters import dilate, erode
 from pipeline.geometry import Floats, Geometry
 from pipeline.volume import AIR_HU, Mask, Volume
 
@@ -16,6 +17,7 @@ Image = NDArray[np.float32]
 THINNEST_SECTION_MM = 1.8
 # Source pixels converted to float at a time, which bounds the memory that a huge series needs.
 CHUNK_PIXELS = 4_000_000
+CHUNK_SECTIONS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,17 @@ def corners_lps_mm(volume: Volume) -> Floats:
     return volume.geometry.to_lps(np.argwhere(np.ones((2, 2, 2))) * (np.array(volume.hu.shape) - 1))
 
 
+def outside_view(hu: Image) -> Mask:
+    """Where the field of view ends: padding is as dark as air, but has no noise."""
+    return dilate((hu < -990) & (dilate(hu, 2) - erode(hu, 2) < 0.5), 2)
+
+
+def runs(flags: Mask) -> list[slice]:
+    """Each unbroken run of True."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
+    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
 def resample(
     volume: Volume,
     around_lps_mm: Floats,
@@ -55,17 +68,21 @@ def resample(
     pixel_mm: float,
     margin_mm: Floats | float = 0,
     average: bool = True,
+    roll_degrees: float = 0,
 ) -> Grid:
     """The grid that holds the points `around_lps_mm`.
 
     `margin_mm` widens it in plane: ((front, right), (back, left)). Without `average`, each section is
-    just the source slice that covers most of it, which is quicker and noisier.
+    just the source slice that covers most of it, which is quicker and noisier. `roll_degrees` turns
+    the grid with a patient who lies askew, their left side toward the table.
     """
     source = volume.geometry
     step_mm = source.spacing_zyx_mm[0]
     section_mm = step_mm * np.ceil(THINNEST_SECTION_MM / step_mm - 1e-3)
     left = np.array([1.0, 0, 0]) - source.normal[0] * source.normal
     left /= np.linalg.norm(left)
+    roll = np.radians(roll_degrees)
+    left = np.cos(roll) * left + np.sin(roll) * np.cross(source.normal, left)
     axes = np.stack([np.array([0, 0, 1 / source.normal[2]]), np.cross(source.normal, left), left])
     points = around_lps_mm @ np.linalg.inv(axes)
 
@@ -82,25 +99,33 @@ def resample(
     positions = np.outer(edges_mm[:-1] + section_mm / 2, axes[0]) + low * pixel_mm @ axes[1:]
     geometry = Geometry(positions, axes[1] * pixel_mm, axes[2] * pixel_mm, float(section_mm))
 
-    overlap_mm = np.minimum(edges_mm[1:, None], source.slabs_mm[:, 1]) - np.maximum(
-        edges_mm[:-1, None], source.slabs_mm[:, 0]
-    )
-    covered = overlap_mm > 0.1 * min(step_mm, section_mm)
+    hu = np.zeros((len(positions), *(high - low + 1).astype(int)), dtype=np.float32)
+    real = [
+        _fill(hu[z : z + CHUNK_SECTIONS], edges_mm[z : z + CHUNK_SECTIONS + 1], volume, geometry, average)
+        for z in range(0, len(hu), CHUNK_SECTIONS)
+    ]
+    return Grid(hu, geometry, np.concatenate(real))
+
+
+def _fill(hu: Image, edges_mm: Floats, volume: Volume, onto: Geometry, average: bool) -> Mask:
+    """Add to some sections the slices that they overlap, and say which overlap any."""
+    source = volume.geometry
+    first, last = np.searchsorted(source.heights_mm, edges_mm[[0, -1]])
+    near = np.arange(max(first - 1, 0), min(last + 1, len(volume.hu)))
+    bottoms_mm, tops_mm = source.slabs_mm[near].T
+    overlap_mm = np.minimum(edges_mm[1:, None], tops_mm) - np.maximum(edges_mm[:-1, None], bottoms_mm)
+    covered = overlap_mm > 0.1 * source.spacing_zyx_mm[0]
     weights = np.where(covered & average, overlap_mm, 0)
     weights[np.arange(len(weights)), overlap_mm.round(2).argmax(axis=1)] += 1e-6
     weights /= weights.sum(axis=1, keepdims=True)
 
-    rows, columns = (high - low + 1).astype(int)
-    hu = torch.zeros(len(weights), rows, columns)
+    pixels = max(volume.hu[0].size, hu[0].size)
     needed = np.flatnonzero(weights.any(axis=0))
-    for chunk in np.array_split(
-        needed, min(len(needed), len(needed) * volume.hu[0].size // CHUNK_PIXELS + 1)
-    ):
-        reached = np.flatnonzero(weights[:, chunk].any(axis=1))
-        sections = slice(reached[0], reached[-1] + 1)
-        slices = _sample_slices(volume, chunk, geometry, (rows, columns))
-        hu[sections] += torch.tensordot(torch.from_numpy(weights[sections, chunk]).float(), slices, dims=1)
-    return Grid(hu.numpy(), geometry, covered.any(axis=1))
+    for chunk in np.array_split(needed, min(len(needed), len(needed) * pixels // CHUNK_PIXELS + 1)):
+        slices = _sample_slices(volume, near[chunk], onto, (hu.shape[1], hu.shape[2])).numpy()
+        for section, at in np.argwhere(weights[:, chunk]):
+            hu[section] += np.float32(weights[section, chunk[at]]) * slices[at]
+    return covered.any(axis=1)
 
 
 def _sample_slices(
@@ -118,7 +143,11 @@ def _sample_slices(
     block = np.maximum(1, (onto.spacing_zyx_mm[1] / np.array(source.spacing_zyx_mm[1:]) + 0.25).astype(int))
     size = np.array(volume.hu.shape[1:])
     block = np.minimum(block, size)
-    low = np.clip(np.floor(corners_yx.min(axis=(0, 1))).astype(int) - block, 0, size - block) // block * block
+    # Blocks start from the patient's front and right, whichever way the source's rows and columns run.
+    backward = np.stack([source.row_step_lps_mm, source.column_step_lps_mm]) @ (1, 0.9, 0) < 0
+    phase = size % block * backward
+    low = np.clip(np.floor(corners_yx.min(axis=(0, 1))).astype(int) - block, phase, size - block)
+    low -= (low - phase) % block
     high = np.clip(np.ceil(corners_yx.max(axis=(0, 1))).astype(int) + 2 * block, low + block, size)
     pixels = torch.from_numpy(volume.hu[slices, low[0] : high[0], low[1] : high[1]].astype(np.float32))[
         :, None

@@ -1,5 +1,9 @@
 """From a whole scan to its spine (stages 1 and 2), or to the reason why there is none."""
 
+import numpy as np
+
+from pipeline.geometry import WIDEST_STEP_MM
+from pipeline.grid import corners_lps_mm
 from pipeline.stages.canal import Spine, refine_spine
 from pipeline.stages.spine import grow_spine
 from pipeline.tracking import track_canal
@@ -8,18 +12,54 @@ from pipeline.volume import Volume
 SHORTEST_SPINE_MM = 15
 LEAST_MEAN_LIKENESS = 0.35
 
+# Limits well beyond any scanner's, which keep the grids in proportion to the scan.
+WIDEST_PIXEL_MM = 4
+FIELD_OF_VIEW_MM = (40, 1500)
+MOST_MISSING_MM = 2000
+STEEPEST_TILT_DEGREES = 50
+
 
 class NoSpine(ValueError):
     """The scan holds no spine that can be analysed. The message is the reason, fit for a result."""
 
 
 def find_spine(volume: Volume) -> Spine:
+    _check_geometry(volume)
     track = track_canal(volume)
-    length_mm = len(track.likeness) * track.grid.section_mm
+    likeness = track.likeness[track.followed]
     if (
-        len(track.likeness) < 3
-        or length_mm < SHORTEST_SPINE_MM
-        or track.likeness.mean() < LEAST_MEAN_LIKENESS
+        len(likeness) < 3
+        or len(likeness) * track.grid.section_mm < SHORTEST_SPINE_MM
+        or likeness.mean() < LEAST_MEAN_LIKENESS
     ):
         raise NoSpine("no spine was found in the scan")
     return refine_spine(grow_spine(volume, track))
+
+
+def _check_geometry(volume: Volume) -> None:
+    """Refuse, before any grid is made, a scan that could not show a spine."""
+    geometry = volume.geometry
+    step_mm, *pixel_mm = geometry.spacing_zyx_mm
+    length_mm = geometry.slabs_mm[-1, 1] - geometry.slabs_mm[0, 0]
+    if len(volume.hu) < 3 or length_mm < SHORTEST_SPINE_MM:
+        raise NoSpine(
+            f"the scan is too short to find a spine in: it needs 3 slices and {SHORTEST_SPINE_MM} mm"
+        )
+    if geometry.normal[2] < np.cos(np.radians(STEEPEST_TILT_DEGREES)):
+        raise NoSpine("the slices are not axial")
+    if step_mm > WIDEST_STEP_MM:
+        raise NoSpine(f"the slices are {step_mm:.0f} mm apart, too far to follow a spine")
+    if length_mm - len(volume.hu) * step_mm > MOST_MISSING_MM:
+        raise NoSpine(
+            f"the slices are spread over {length_mm / 1000:.1f} m, so their positions cannot be right"
+        )
+    if max(pixel_mm) > WIDEST_PIXEL_MM:
+        raise NoSpine(f"the pixels are {max(pixel_mm):.3g} mm wide, too coarse to find a spine")
+    narrowest_mm = min(np.multiply(pixel_mm, volume.hu.shape[1:]))
+    if narrowest_mm < FIELD_OF_VIEW_MM[0]:
+        raise NoSpine(f"the field of view is {narrowest_mm:.3g} mm across, too small to hold a vertebra")
+    widest_mm = np.ptp(corners_lps_mm(volume)[:, :2], axis=0).max()
+    if widest_mm > FIELD_OF_VIEW_MM[1]:
+        raise NoSpine(
+            f"the scan is {widest_mm / 1000:.1f} m across, so its spacing or positions cannot be right"
+        )

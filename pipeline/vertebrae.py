@@ -1,8 +1,9 @@
 """Split the spine into vertebrae, by finding the discs along its axis."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import ndimage
 
 from pipeline.filters import sample
@@ -26,6 +27,13 @@ class Axis:
     canal_mm: Floats
     """How far behind each point the canal's centre is."""
 
+    def every(self, step_mm: int) -> "Axis":
+        return Axis(*(getattr(self, field.name)[::step_mm] for field in fields(self)))
+
+    def sections(self, spine: Spine) -> NDArray[np.intp]:
+        """The section of the grid that each point lies in."""
+        return np.rint(self.points_zyx_mm[:, 0] / spine.grid.section_mm).astype(np.intp)
+
     def index_zyx(self, spine: Spine, back_mm: Floats, left_mm: Floats) -> Floats:
         """(points, samples, 3) grid indices at (points or 1, samples) offsets square to the axis."""
         offsets = back_mm[..., None] * self.back[:, None] + left_mm[..., None] * self.left[:, None]
@@ -48,14 +56,20 @@ class Vertebrae:
 def split_vertebrae(spine: Spine) -> Vertebrae:
     axis = _axis(spine)
     height_mm = np.clip(HEIGHT_PER_RADIUS * axis.radius_mm, 18, 36)
-    return Vertebrae(axis, _best_discs(_disc_evidence(spine, axis, height_mm), height_mm))
+    evidence = _disc_evidence(spine, axis, height_mm) * spine.column.track.followed[axis.sections(spine)]
+    return Vertebrae(axis, _best_discs(evidence, height_mm))
 
 
 def _axis(spine: Spine) -> Axis:
     spacing = np.array(spine.grid.geometry.spacing_zyx_mm)
     sections = np.arange(len(spine.mask))
     centres = np.c_[sections, spine.bodies.centre_yx] * spacing
-    arc_mm = np.r_[0, np.linalg.norm(np.diff(centres, axis=0), axis=1).cumsum()]
+    canal = np.c_[sections, spine.column.canal_yx] * spacing
+    # The spine is taken to run straight through a gap, though the patient may have moved in it.
+    real = spine.grid.real
+    seen = np.where((real[1:] & real[:-1])[:, None], 1, (1, 0, 0))
+    arc_mm = np.r_[0, np.linalg.norm(np.diff(centres, axis=0) * seen, axis=1).cumsum()]
+    course = np.pad(np.diff(canal + centres, axis=0) * seen, ((1, 1), (0, 0)), mode="edge")
     at = np.interp(np.arange(arc_mm[-1]), arc_mm, sections)
 
     def along(values: Floats, sigma_mm: float) -> Floats:
@@ -63,8 +77,7 @@ def _axis(spine: Spine) -> Axis:
         return ndimage.gaussian_filter1d(resampled, sigma_mm, axis=0, mode="nearest")
 
     points = along(centres, 0.1)
-    canal = np.c_[sections, spine.column.canal_yx] * spacing
-    up = along(np.gradient(canal + centres, axis=0), 12)
+    up = along(course[1:] + course[:-1], 12)
     up /= np.linalg.norm(up, axis=1, keepdims=True)
     back = along(canal - centres, 8)
     back -= (back * up).sum(axis=1, keepdims=True) * up

@@ -1,6 +1,6 @@
 """Stage 1: threshold attenuation, and grow a region from the spinal column to get the spine's bone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import SimpleITK as sitk
@@ -36,6 +36,8 @@ class Column:
     canal_yx: Floats
     """(sections, 2): the canal's centre, in pixels."""
     bone: Mask
+    track: Track
+    """On the same sections as `grid`."""
 
     @property
     def back_mm(self) -> Image:
@@ -55,10 +57,16 @@ def grow_spine(volume: Volume, track: Track, parameters: SpineParameters = Spine
     margin_mm = np.array(
         [[parameters.front_mm, parameters.side_mm], [parameters.back_mm, parameters.side_mm]]
     )
-    grid = resample(volume, canal_lps_mm, pixel_mm=parameters.pixel_mm, margin_mm=margin_mm)
+    grid = resample(
+        volume,
+        canal_lps_mm,
+        pixel_mm=parameters.pixel_mm,
+        margin_mm=margin_mm,
+        roll_degrees=track.roll_degrees,
+    )
     smooth_hu = smooth(grid.hu, grid.voxels(0, 0.8))
     column = Column(
-        grid, smooth_hu, grid.geometry.to_index(canal_lps_mm)[:, 1:], smooth_hu > parameters.bone_hu
+        grid, smooth_hu, grid.geometry.to_index(canal_lps_mm)[:, 1:], smooth_hu > parameters.bone_hu, track
     )
 
     back_mm, side_mm = column.back_mm, np.abs(column.left_mm)
@@ -68,4 +76,4 @@ def grow_spine(volume: Volume, track: Track, parameters: SpineParameters = Spine
     grown = sitk.ConnectedThreshold(
         sitk.GetImageFromArray(dense.view(np.uint8)), seeds[::20, ::-1].tolist(), 1, 1
     )
-    return Column(grid, smooth_hu, column.canal_yx, sitk.GetArrayFromImage(grown).view(bool))
+    return replace(column, bone=sitk.GetArrayFromImage(grown).view(bool))

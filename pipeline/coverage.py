@@ -1,0 +1,183 @@
+"""Say which stretches of the spine are examined, and why the others are not."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import groupby
+
+import cc3d
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pipeline.filters import dilate
+from pipeline.findings import NotExamined, Span
+from pipeline.geometry import Floats
+from pipeline.grid import outside_view, runs
+from pipeline.levels import Levels
+from pipeline.spine import NoSpine
+from pipeline.stages.canal import Spine
+from pipeline.vertebrae import Vertebrae
+from pipeline.volume import Mask, Volume
+
+
+class Reason(StrEnum):
+    MISSING = "missing slices"
+    NECK = "cervical spine"
+    METAL = "metal in or against the spine"
+    CUT = "spine cut by the field of view"
+    SACRUM = "lower sacrum and coccyx"
+    LOST = "the spine could not be followed"
+
+
+# What else a stretch of the scan can be.
+EXAMINED = "examined"
+NO_SPINE = "head or legs"
+
+
+@dataclass(frozen=True)
+class CoverageParameters:
+    metal_hu: float = 2400
+    """Above the densest lesion, even with a sharp kernel's overshoot, and below where 12 bits saturate."""
+    metal_mm2: float = 20
+    """One rod's cross-section. Clips, and contrast in the epidural veins, stay below it."""
+    against_mm: float = 3
+    streak_mm: float = 3
+    """Streaks lie in the metal's own slices, and fade within this distance of them."""
+    arch_mm: float = 20
+    """With this much around the canal's centre in view, only the tips of processes can be cut off."""
+    neck_mm: float = 160
+    """From the bottom of C7 to beyond the tip of the dens, in the longest neck."""
+    sacrum_mm: float = 170
+    """From the top of S1 to beyond the tip of the coccyx."""
+    shortest_mm: float = 10
+    """Less than this, between stretches that cannot be examined, is too little to judge bone by."""
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    examined: Mask
+    """(sections,) of the spine's grid. Nothing may be reported outside it."""
+    examined_z_mm: tuple[Span, ...]
+    not_examined: tuple[NotExamined, ...]
+    """Both from feet to head, at the canal. They leave out only what is surely head or legs."""
+
+
+def assess_coverage(
+    volume: Volume,
+    spine: Spine,
+    vertebrae: Vertebrae,
+    levels: Levels,
+    parameters: CoverageParameters = CoverageParameters(),
+) -> Coverage:
+    """Raises `NoSpine` when none of the spine can be examined."""
+    states = _section_states(spine, vertebrae, levels, parameters)
+    examined = (states == EXAMINED) & spine.grid.real
+    if not examined.any():
+        reasons = "; ".join(dict.fromkeys(states[spine.grid.real]))
+        raise NoSpine(f"none of the spine in the scan could be examined: {reasons}")
+
+    stretches = _stretches(volume, spine, states, _beyond_track(spine, vertebrae, levels, parameters))
+    return Coverage(
+        examined,
+        tuple(z_mm for z_mm, state in stretches if state == EXAMINED),
+        tuple(NotExamined(z_mm, str(state)) for z_mm, state in stretches if isinstance(state, Reason)),
+    )
+
+
+def _section_states(
+    spine: Spine, vertebrae: Vertebrae, levels: Levels, parameters: CoverageParameters
+) -> NDArray[np.object_]:
+    """EXAMINED or a Reason for each section. One in a gap takes after the nearest that is not."""
+    grid = spine.grid
+    states = np.full(len(grid.hu), EXAMINED, dtype=object)
+    states[~spine.column.track.followed] = Reason.LOST
+    states[_cut_by_view(spine, parameters)] = Reason.CUT
+    states[_metal(spine, parameters)] = Reason.METAL
+    neck = [
+        at for at, region in enumerate(levels.regions) if region == "cervical" and levels.levels[at] != "C7"
+    ]
+    if neck:
+        states[vertebrae.axis.sections(spine)[int(vertebrae.spans_mm[neck[0], 0])] :] = Reason.NECK
+    states = states[ndimage.distance_transform_edt(~grid.real, return_indices=True)[1][0]]
+    for run in runs(states == EXAMINED):
+        if (run.stop - run.start) * grid.section_mm < parameters.shortest_mm:
+            states[run] = states[run.start - 1 if run.start else run.stop]
+    return states
+
+
+def _metal(spine: Spine, parameters: CoverageParameters) -> Mask:
+    grid = spine.grid
+    dense = spine.column.smooth_hu > parameters.metal_hu
+    if not dense.any():
+        return np.zeros(len(dense), dtype=bool)
+    dense &= dilate(spine.mask | spine.canal, round(parameters.against_mm / grid.pixel_mm))
+    # An implant counts along its whole length, if it is thick enough anywhere.
+    thick = dense.sum(axis=(1, 2)) * grid.pixel_mm**2 >= parameters.metal_mm2
+    parts = cc3d.connected_components(dense)
+    implant = np.isin(parts, np.unique(parts[thick][dense[thick]])).any(axis=(1, 2))
+    return ndimage.maximum_filter1d(implant, 2 * round(parameters.streak_mm / grid.section_mm) + 1)
+
+
+def _cut_by_view(spine: Spine, parameters: CoverageParameters) -> Mask:
+    """The sections whose body or arch reaches the edge of the field of view."""
+    column = spine.column
+    needed = (spine.bodies.depth_mm > -2) | (column.back_mm**2 + column.left_mm**2 < parameters.arch_mm**2)
+    return (needed & outside_view(spine.grid.hu)).any(axis=(1, 2))
+
+
+def _beyond_track(
+    spine: Spine, vertebrae: Vertebrae, levels: Levels, parameters: CoverageParameters
+) -> tuple[tuple[Reason, float], tuple[Reason, float]]:
+    """Below the track and above it: what the spine is there, and the height by which it has surely ended."""
+    heights_mm = spine.grid.geometry.heights_mm[
+        vertebrae.axis.sections(spine)[vertebrae.spans_mm.astype(int)]
+    ]
+    below, above = (Reason.LOST, -np.inf), (Reason.LOST, np.inf)
+    if levels.regions[0] == "sacral" or levels.levels[0] == "L5":
+        top = max((at for at, region in enumerate(levels.regions) if region == "sacral"), default=None)
+        start_mm = heights_mm[0, 0] - 35 if top is None else heights_mm[top, 1]
+        below = (Reason.SACRUM, start_mm - parameters.sacrum_mm)
+    if levels.regions[-1] == "cervical":
+        above = (Reason.NECK, heights_mm[levels.regions.index("cervical"), 0] + parameters.neck_mm)
+    return below, above
+
+
+def _stretches(
+    volume: Volume,
+    spine: Spine,
+    states: NDArray[np.object_],
+    beyond: tuple[tuple[Reason, float], tuple[Reason, float]],
+) -> list[tuple[Span, str]]:
+    """The whole scan, cut at every change of state. Heights are along the slices' normal until the end."""
+    source, grid = volume.geometry, spine.grid
+    bottom_mm, top_mm = source.slabs_mm[0, 0], source.slabs_mm[-1, 1]
+    edges_mm = grid.geometry.heights_mm[0] + (np.arange(len(states) + 1) - 0.5) * grid.section_mm
+    if top_mm - edges_mm[-1] < grid.section_mm / 2:  # the sliver left over from whole sections
+        edges_mm[-1] = top_mm
+    (below, lowest_mm), (above, highest_mm) = beyond
+    edges_mm = np.r_[min(lowest_mm, edges_mm[0]), edges_mm, max(highest_mm, edges_mm[-1])]
+    states = np.array([NO_SPINE, below, *states, above, NO_SPINE], dtype=object)
+
+    gaps_mm = np.c_[source.slabs_mm[:-1, 1], source.slabs_mm[1:, 0]][source.gap_after].ravel()
+    cuts_mm = np.unique(np.r_[-np.inf, edges_mm, gaps_mm, np.inf].clip(bottom_mm, top_mm))
+    cuts_mm = cuts_mm[np.diff(cuts_mm, prepend=-np.inf) > 0.01]
+    middles_mm = (cuts_mm[:-1] + cuts_mm[1:]) / 2
+    pieces = states[np.searchsorted(edges_mm, middles_mm)]
+    pieces[np.searchsorted(gaps_mm, middles_mm) % 2 == 1] = Reason.MISSING
+
+    z_mm = _z_at_canal(spine, cuts_mm).round(2).tolist()
+    stretches, start = [], 0
+    for state, run in groupby(pieces):
+        stop = start + len(list(run))
+        stretches.append(((z_mm[start], z_mm[stop]), state))
+        start = stop
+    return stretches
+
+
+def _z_at_canal(spine: Spine, heights_mm: Floats) -> Floats:
+    """Where tilted planes cross the canal. Beyond the track, the canal is taken to run straight on."""
+    geometry = spine.grid.geometry
+    canal_z_mm = geometry.to_lps(np.c_[np.arange(len(spine.mask)), spine.column.canal_yx])[:, 2]
+    slant = 1 / geometry.normal[2]
+    shift_mm = np.interp(heights_mm, geometry.heights_mm, canal_z_mm - slant * geometry.heights_mm)
+    return np.maximum.accumulate(slant * heights_mm + shift_mm)

@@ -1,0 +1,133 @@
+"""Measure what lies beside each vertebra and tells its level: ribs, processes, lung, the sacrum's wings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from pipeline.filters import sample
+from pipeline.geometry import Floats
+from pipeline.grid import Image, outside_view
+from pipeline.stages.canal import Spine
+from pipeline.vertebrae import Axis, Vertebrae
+from pipeline.volume import Mask
+
+# Each flank is sampled square to the spine's axis, from just outside the pedicles.
+STEP_MM = 2
+OUT_MM = np.arange(26, 73, 1.5)
+BACK_MM = np.arange(-44.0, 46, STEP_MM)
+BONE_HU = 130
+LUNG_HU = -400
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """One row for each vertebra, from feet to head. A second axis is the two sides."""
+
+    reach_mm: Floats
+    """How far from the midline its ribs or transverse processes end, up to `OUT_MM[-1]`."""
+    drop_mm: Floats
+    """How far below its upper disc they end. Ribs slope down; processes do not."""
+    wing_mm: Floats
+    """The mean depth, front to back, of the bone 4 cm from the midline."""
+    lung: Floats
+    """The share of lung in the space beside its body."""
+    ends_in_view: Mask
+    """False where the bone may run on beyond the scan, so that its reach is only the least that it can be."""
+    radius_mm: Floats
+    top_rib_mm: float | None
+    """Where along the axis the highest rib's neck is, when the scan shows its upper edge."""
+
+
+def measure_landmarks(spine: Spine, vertebrae: Vertebrae) -> Landmarks:
+    flanks = _flanks(spine, vertebrae.axis)
+    rows = np.stack([_measure_flank(hu, vertebrae.spans_mm) for hu in flanks], axis=2)
+    return Landmarks(
+        reach_mm=rows[:, 0],
+        drop_mm=rows[:, 1],
+        wing_mm=rows[:, 2],
+        lung=rows[:, 3],
+        ends_in_view=rows[:, 4] > 0,
+        radius_mm=vertebrae.axis.radius_mm[vertebrae.spans_mm.mean(axis=1).astype(int)],
+        top_rib_mm=_top_rib_mm(flanks),
+    )
+
+
+def _flanks(spine: Spine, axis: Axis) -> list[Image]:
+    """(out, along, back) for each side of the straightened spine. What the scan does not show is NaN."""
+    coarse, axis = spine.column.track.grid, axis.every(STEP_MM)
+    hu = np.where(outside_view(coarse.hu) | ~coarse.real[:, None, None], np.float32("nan"), coarse.hu)
+    out_mm, back_mm = (part.reshape(1, -1) for part in np.meshgrid(OUT_MM, BACK_MM, indexing="ij"))
+    flanks = []
+    for side in (-1, 1):
+        index = axis.index_zyx(spine, axis.canal_mm[:, None] + back_mm, side * out_mm)
+        index *= np.divide(spine.grid.geometry.spacing_zyx_mm, coarse.geometry.spacing_zyx_mm)
+        index += coarse.geometry.to_index(spine.grid.geometry.positions_lps_mm[0])
+        flank = sample(hu, index)
+        flank[np.abs(index[..., 0] - (len(hu) - 1) / 2) > len(hu) / 2] = np.nan
+        flanks.append(flank.reshape(-1, len(OUT_MM), len(BACK_MM)).swapaxes(0, 1))
+    return flanks
+
+
+def _carry(values: NDArray, bone: Mask) -> NDArray:
+    """Each plane takes the highest value that reaches it through bone from the planes before it."""
+    carried = values * bone
+    for plane in range(1, len(bone)):
+        reached = ndimage.maximum_filter(carried[plane - 1], 3, mode="nearest")
+        carried[plane] = np.maximum(carried[plane], reached * bone[plane])
+    return carried
+
+
+def _tips(bone: Mask) -> NDArray[np.intp]:
+    """For each sample, the flat index of the outermost bone that it leads to."""
+    return _carry(np.arange(bone.size).reshape(bone.shape)[::-1], bone[::-1])[::-1]
+
+
+def _rooted(bone: Mask) -> Mask:
+    """The bone that leads out from the spine."""
+    roots = np.zeros_like(bone)
+    roots[0] = (BACK_MM > -14) & (BACK_MM < 20)
+    return _carry(roots, bone)
+
+
+def _top_rib_mm(flanks: list[Image]) -> float | None:
+    neck = np.searchsorted(OUT_MM, 38)
+    tops = []
+    for hu in flanks:
+        bone = hu > BONE_HU
+        ribs = _rooted(bone)[neck] & (_tips(bone)[neck] >= np.searchsorted(OUT_MM, 54) * bone[0].size)
+        for along, back in np.argwhere(ribs & (BACK_MM > -16))[-1:]:
+            above = hu[neck, along + 1 : along + 2, back]
+            tops.append((along, np.isfinite(above).any()))
+    along, edge_in_view = max(tops, default=(0, False))
+    return float(along * STEP_MM) if edge_in_view else None
+
+
+def _measure_flank(hu: Image, spans_mm: Floats) -> Floats:
+    """(vertebrae, 5): reach, drop, wing, lung, and whether the end is in view."""
+    bone = hu > BONE_HU
+    rooted = _rooted(bone)
+    root_tips = (_tips(bone)[0] * rooted[0]).max(axis=1)
+    wing = rooted[(OUT_MM > 35) & (OUT_MM < 43)][..., BACK_MM < 16]
+    within = (
+        np.logical_or.accumulate(wing, axis=2) & np.logical_or.accumulate(wing[..., ::-1], axis=2)[..., ::-1]
+    )
+    wing_mm = within.sum(axis=2).mean(axis=0) * STEP_MM
+    beside_body = hu[(OUT_MM > 37) & (OUT_MM < 56)][..., (BACK_MM > -30) & (BACK_MM < 0)]
+    lung, seen = (beside_body < LUNG_HU).sum(axis=(0, 2)), np.isfinite(beside_body).sum(axis=(0, 2))
+
+    rows = []
+    for low_mm, high_mm in spans_mm:
+        span = slice(int(low_mm / STEP_MM), int(high_mm / STEP_MM) + 1)
+        # The rib of the vertebra below may start as high as the disc between them.
+        own = slice(span.start + (span.stop - span.start) // 5, span.stop)
+        out, along, back = np.unravel_index(root_tips[own].max(), hu.shape)
+        drop_mm = high_mm - along * STEP_MM if out else 0
+        if not out:
+            along, back = (own.start + own.stop) // 2, np.searchsorted(BACK_MM, 6)
+        beyond = hu[out : out + 3, max(along - 2, 0) : along + 2, max(back - 2, 0) : back + 3]
+        in_view = along >= 2 and np.isfinite(beyond).all()
+        lung_share = lung[span].sum() / max(seen[span].sum(), 1)
+        rows.append((OUT_MM[out], drop_mm, wing_mm[span].mean(), lung_share, in_view))
+    return np.array(rows)

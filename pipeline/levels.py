@@ -1,0 +1,171 @@
+"""Name the vertebrae by counting from the sacrum, the lowest rib and the first rib, and place a lesion among them.
+
+What lies beside a vertebra allows it some levels and not others. A run of vertebrae is named when one count
+alone suits them all: a wrong level is worse than none.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from pipeline.findings import Part, Place, Region, Side, Vertebra
+from pipeline.geometry import Floats
+from pipeline.grid import runs
+from pipeline.landmarks import Landmarks, measure_landmarks
+from pipeline.stages.canal import Spine
+from pipeline.vertebrae import Axis, Vertebrae
+from pipeline.volume import Mask
+
+# Vertebrae are numbered from C1 = 1. Numbers run past both ends of the spine, where a track may stray.
+C6, C7, T1, T12, L1, L5, S1 = 6, 7, 8, 19, 20, 24, 25
+NUMBERS = np.arange(-3, 34)
+REGION_STARTS: dict[Region, int] = {"cervical": 1, "thoracic": T1, "lumbar": L1, "sacral": S1}
+
+# A gap longer than this could hide a disc's worth of error, so no count crosses it.
+LONGEST_BRIDGE_MM = 12
+# A vertebra with less than this in view has no centre to speak of.
+LEAST_IN_VIEW_MM = 10
+MIDLINE_MM = 4
+
+
+@dataclass(frozen=True)
+class Levels:
+    named: tuple[Vertebra, ...]
+    """The vertebrae in view, from head to feet."""
+    levels: tuple[str | None, ...] = ()
+    """For each of `Vertebrae.spans_mm`, from feet to head."""
+    regions: tuple[Region | None, ...] = ()
+
+
+def name_vertebrae(spine: Spine, vertebrae: Vertebrae) -> Levels:
+    landmarks = measure_landmarks(spine, vertebrae)
+    allowed = _allowed_numbers(landmarks, vertebrae)
+    followed = spine.column.track.followed[vertebrae.axis.sections(spine)]
+    levels: list[str | None] = [None] * len(allowed)
+    regions: list[Region | None] = [None] * len(allowed)
+    for run in _countable_runs(followed, vertebrae):
+        for at, numbers in zip(run, _count(allowed[run]).T, strict=True):
+            levels[at] = _level(numbers[0]) if len(numbers) == 1 else None
+            possible = {_region(number) for number in numbers}
+            regions[at] = possible.pop() if len(possible) == 1 else None
+
+    named = []
+    for (low_mm, high_mm), level, region in zip(vertebrae.spans_mm.astype(int), levels, regions, strict=True):
+        in_view_mm = low_mm + np.flatnonzero(followed[low_mm:high_mm])
+        if len(in_view_mm) >= LEAST_IN_VIEW_MM:
+            centre_mm = vertebrae.axis.points_zyx_mm[in_view_mm[len(in_view_mm) // 2]]
+            x, y, z = spine.grid.geometry.to_lps(centre_mm / spine.grid.geometry.spacing_zyx_mm).tolist()
+            named.append(Vertebra((x, y, z), level, region))
+    return Levels(tuple(named[::-1]), tuple(levels), tuple(regions))
+
+
+def _level(number: int) -> str | None:
+    """Above C6 and below S1 the discs are not found well enough to count by."""
+    region = _region(number)
+    return f"{region[0].upper()}{number - REGION_STARTS[region] + 1}" if C6 <= number <= S1 else None
+
+
+def _region(number: int) -> Region:
+    return max(REGION_STARTS, key=lambda region: REGION_STARTS[region] * (REGION_STARTS[region] <= number))
+
+
+def _between(first: float, last: float) -> Mask:
+    return (first <= NUMBERS) & (last >= NUMBERS)
+
+
+def _allowed_numbers(landmarks: Landmarks, vertebrae: Vertebrae) -> Mask:
+    """(vertebrae, NUMBERS): what each vertebra could be, going by its own looks."""
+    allowed = np.stack([_allowed_by_flanks(landmarks, at) for at in range(len(landmarks.lung))])
+    sacral = np.flatnonzero(~allowed[:, NUMBERS < S1].any(axis=1))
+    if len(sacral):
+        allowed[: sacral[-1]] = True
+
+    if landmarks.top_rib_mm is not None:
+        # The first rib's neck lies about 13 mm above the middle of T1, and the lung's apex just under it.
+        at = int(np.searchsorted(vertebrae.discs_mm, landmarks.top_rib_mm - 13))
+        lung = landmarks.lung.max(axis=1)
+        if at > 0 and landmarks.radius_mm[at] < 15 and lung[at] < 0.83 and lung[at - 1] > 0.7:
+            allowed[at] = NUMBERS == T1
+    return allowed
+
+
+def _allowed_by_flanks(landmarks: Landmarks, at: int) -> Mask:
+    reach_mm, radius_mm, lung = landmarks.reach_mm[at], landmarks.radius_mm[at], landmarks.lung[at]
+    drop_mm, wing_mm = landmarks.drop_mm[at].mean(), landmarks.wing_mm[at].mean()
+    airless = lung.max() < 0.15
+
+    if reach_mm.min() >= 62 or (reach_mm.min() >= 44 and drop_mm >= 19):
+        # A rib, though C7's process may seem to lead into the first, and L5's into the ilium.
+        ribbed = _between(C7 if airless and radius_mm < 15 else T1, T12)
+        if not airless or wing_mm < 4 or landmarks.radius_mm[at : at + 2].max() < 15.5:
+            return ribbed
+        if wing_mm >= 8 and drop_mm < -3:
+            return NUMBERS >= S1
+        return ribbed | _between(L5, L5 if wing_mm < 8 and drop_mm > 0 else np.inf)
+    if lung.max() > 0.7:
+        return _between(T1, L1)
+    # The highest vertebra's processes may lie above the scan.
+    if (
+        reach_mm.max() < 62
+        and drop_mm < 17
+        and landmarks.ends_in_view[at].all()
+        and at < len(landmarks.lung) - 1
+    ):
+        # No rib. With lung beside it, though, it may be a T12 whose ribs are mere stumps.
+        lumbar = _between(T12 if lung.mean() > 0.12 else L1, L5)
+        return (lumbar & (radius_mm > 14)) | (_between(-np.inf, C7 if airless else T1) & (radius_mm < 16))
+    return np.ones(len(NUMBERS), dtype=bool)
+
+
+def _countable_runs(followed: Mask, vertebrae: Vertebrae) -> list[NDArray[np.intp]]:
+    """The vertebrae of each stretch of the axis that can be counted through."""
+    bridged = followed.copy()
+    for gap in runs(~followed):
+        bridged[gap] = gap.stop - gap.start <= LONGEST_BRIDGE_MM
+    low_mm, high_mm = vertebrae.spans_mm.T
+    inside = np.array([(low_mm < stretch.stop) & (high_mm >= stretch.start) for stretch in runs(bridged)])
+    # A vertebra that seems to reach across a gap may be two.
+    return [np.flatnonzero(run) for run in inside & (inside.sum(axis=0) == 1) if run.any()]
+
+
+def _count(allowed: Mask) -> NDArray[np.intp]:
+    """(counts, vertebrae): the ways of numbering a run of vertebrae that their looks leave open."""
+    numbers = np.arange(NUMBERS[0], NUMBERS[-1] + len(allowed))[:, None] - np.arange(len(allowed))
+    columns = np.clip(numbers - NUMBERS[0], 0, len(NUMBERS) - 1)
+    objections = (~allowed[np.arange(len(allowed)), columns]).sum(axis=1)
+    # One odd vertebra does not overrule two anchors that agree, but anchors that disagree leave both counts open.
+    return numbers[objections <= objections.min() + (objections.min() > 0)]
+
+
+def place_lesion(spine: Spine, vertebrae: Vertebrae, levels: Levels, points_lps_mm: Floats) -> Place:
+    """The vertebra, side and part that hold most of a lesion, given the centres of its voxels."""
+    geometry, axis = spine.grid.geometry, vertebrae.axis
+    index = geometry.to_index(points_lps_mm[:: len(points_lps_mm) // 500 + 1])
+    voxels = np.clip(np.rint(index).astype(int), 0, np.array(spine.mask.shape) - 1)
+    points_mm = index * geometry.spacing_zyx_mm
+    at = _square_to(axis, points_mm)
+    offset_mm = points_mm - axis.points_zyx_mm[at]
+    left_mm = (offset_mm * axis.left[at]).sum(axis=1)
+    behind_canal_mm = (offset_mm * axis.back[at]).sum(axis=1) - axis.canal_mm[at]
+    # Bone in front of the canal's back wall but outside the ring is a spur of the body, not its pedicle.
+    in_body = (spine.bodies.depth_mm[tuple(voxels.T)] > -1) | (behind_canal_mm < -14)
+
+    along_mm = at + ~in_body * _hang_mm(behind_canal_mm, left_mm, axis.radius_mm[at])
+    vertebra = int(np.bincount(np.searchsorted(vertebrae.discs_mm, along_mm)).argmax())
+    side: Side = "midline" if abs(left_mm.mean()) < MIDLINE_MM else "left" if left_mm.mean() > 0 else "right"
+    part: Part = "body" if in_body.mean() >= 0.5 else "posterior element"
+    return Place(levels.levels[vertebra], levels.regions[vertebra], side, part)
+
+
+def _square_to(axis: Axis, points_mm: Floats) -> NDArray[np.intp]:
+    """The point of the axis that each point lies level with: the nearest one."""
+    return KDTree(axis.points_zyx_mm).query(points_mm)[1]
+
+
+def _hang_mm(behind_canal_mm: Floats, left_mm: Floats, radius_mm: Floats) -> Floats:
+    """How far a posterior element lies below the middle of its own body."""
+    slope = np.interp(radius_mm, [11, 13, 15, 18], [0.5, 0.9, 0.9, 0.35])
+    near_midline = np.clip((16 - np.abs(left_mm)) / 10, 0, 1)
+    return -4 + near_midline * (8 + slope * np.clip(behind_canal_mm - 6, 0, None))
