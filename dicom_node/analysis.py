@@ -38,12 +38,8 @@ def analyse_series(
     try:
         scan = read_scan(files)
     except NoScan as error:
-        findings = Findings(
-            threshold=model.threshold if threshold is None else threshold,
-            model_version=model.version,
-            reason=str(error),
-            seconds={"read": time.perf_counter() - started},
-        )
+        findings = not_analysed(str(error), model, threshold)
+        findings.seconds["read"] = time.perf_counter() - started
         return Analysis(findings, error.source, None, error.skipped)
     seconds = {"read": time.perf_counter() - started}
     found = find_lesions(scan.volume, model, threshold=threshold, on_stage=on_stage)
@@ -54,3 +50,7 @@ def analyse_series(
         seconds=seconds | found.seconds,
     )
     return Analysis(findings, scan.source, scan.volume)
+
+
+def not_analysed(reason: str, model: Model, threshold: float | None) -> Findings:
+    return Findings(model.threshold if threshold is None else threshold, model.version, reason=reason)

@@ -1,3 +1,69 @@
+"""`spinecad analyze`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 app = typer.Typer()
+
+
+def _not_nan(value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise typer.BadParameter("must be a number from 0 to 1")
+    return value
+
+
+@app.command()
+def analyze(
+    path: Annotated[
+        Path, typer.Argument(help="A folder of DICOM files, searched to any depth, or one file.", exists=True)
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(
+            help="The folder for the results; with several series, a subfolder each.", file_okay=False
+        ),
+    ],
+    model: Annotated[
+        Path | None, typer.Option(help="A model's folder, in place of the shipped model.", file_okay=False)
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            help="The least probability to report, in place of the model's own.",
+            min=0,
+            max=1,
+            callback=_not_nan,
+        ),
+    ] = None,
+) -> None:
+    """Analyse the CT in a folder, with no server. Exits 0 if at least one series was analysed."""
+    from dicom_node.cli.analyze_output import Display
+    from dicom_node.reading.folder import find_series
+    from pipeline.model_info import ModelError
+
+    with Display() as display:
+        contents = find_series(path, on_file=display.count_file)
+        display.unreadable(contents.unreadable)
+
+        display.status("Loading the model")
+        from dicom_node import folder_analysis
+        from pipeline.model import load_model
+
+        try:
+            loaded = load_model(model)
+            out.mkdir(parents=True, exist_ok=True)
+            tasks = folder_analysis.plan(contents, out)
+            reasons = [] if tasks else [folder_analysis.report_nothing(contents, out, loaded, threshold)]
+            for number, task in enumerate(tasks, 1):
+                report = folder_analysis.run(task, loaded, threshold, display.stages(number, len(tasks)))
+                display.result(task, report)
+                if report.findings.reason is not None:
+                    reasons.append(report.findings.reason)
+        except (ModelError, OSError) as error:
+            display.error(str(error))
+            raise typer.Exit(2) from error
+        display.summary(len(tasks), reasons)
+    raise typer.Exit(0 if len(reasons) < len(tasks) else 1)

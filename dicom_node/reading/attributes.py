@@ -12,6 +12,7 @@ from pydicom import Dataset
 from pydicom.charset import decode_bytes
 from pydicom.datadict import keyword_dict
 from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.multival import MultiValue
 from pydicom.valuerep import PN_DELIMS, TEXT_VR_DELIMS
 
 _DELIMITERS = PN_DELIMS | TEXT_VR_DELIMS
@@ -35,7 +36,8 @@ class Attributes:
         if isinstance(value, bytes):
             plain = value.isascii() and b"\x1b" not in value
             value = value.decode() if plain else decode_bytes(value, self._encodings, _DELIMITERS)
-        return "\\".join(part.strip(" \0") for part in str(value).split("\\"))
+        parts = value if isinstance(value, MultiValue) else str(value).split("\\")
+        return "\\".join(str(part).strip(" \0") for part in parts)
 
     def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
         """A decimal or integer string with `count` finite values."""

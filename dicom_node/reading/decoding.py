@@ -58,7 +58,7 @@ def _check(data: bytes, stated: Shape, shape: Shape) -> None:
     """Codecs fill in a stream that ends early, and allocate whatever size a stream claims."""
     if stated != shape:
         raise ValueError("the stream's matrix is not the header's")
-    if not data.rstrip(b"\x00\xff").endswith(b"\xff\xd9"):
+    if b"\xff\xd9" not in data.rstrip(b"\x00\xff")[-16:]:
         raise ValueError("the stream has no end marker")
 
 

@@ -15,6 +15,7 @@ from dicom_node.results.kinds import MANUFACTURER
 STEEPEST_DEGREES = 35
 PIXEL_SPACING_MM = (0.02, 5.0)
 
+OWN_RESULT = "a result of spinecad's own"
 _SCOUT = "a scout (localizer) image"
 _DOSE = "a dose report"
 _CAPTURE = "a screen capture"
@@ -66,7 +67,7 @@ def is_derived(frame: Frame) -> bool:
 
 def _what_it_is(header: Header) -> str:
     if header.tags.get("Manufacturer") == MANUFACTURER:
-        return "a result of spinecad's own"
+        return OWN_RESULT
     name = uid.UID_dictionary.get(header.sop_class_uid, ("an unknown SOP class",))[0].removesuffix(" Storage")
     if "Dose SR" in name or _named_type(header.tags.get("ImageType", "").upper().split("\\")) == _DOSE:
         return _DOSE

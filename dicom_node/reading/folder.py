@@ -38,9 +38,13 @@ def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Co
         raise ReadError(f"{path} does not exist")
     if path.name.upper() == "DICOMDIR" and path.is_file():
         path = path.parent
-    found: dict[tuple[str, str, str], list[DicomFile]] = {}
+    found: dict[tuple[str, str], list[DicomFile]] = {}
     unreadable: dict[Path, str] = {}
-    for count, each in enumerate(_walk(path, unreadable)):
+
+    def note(error: OSError) -> None:
+        unreadable[Path(error.filename)] = f"{Path(error.filename).name} cannot be opened: {error.strerror}"
+
+    for count, each in enumerate(walk_files(path, on_error=note)):
         try:
             file = open_file(each)
         except NotDicom as error:
@@ -49,11 +53,20 @@ def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Co
         except ReadError as error:
             unreadable[each] = str(error)
         else:
-            header = file.header
-            key = (header.identity.patient_id, header.study_uid, header.series_uid)
+            key = (file.header.study_uid, file.header.series_uid)
             found.setdefault(key, []).append(file if count < _MOST_KEPT else file.without_dataset())
         on_file()
-    return Contents(tuple(sorted((Series(tuple(files)) for files in found.values()), key=_order)), unreadable)
+    series = [each for files in found.values() for each in _by_patient(files)]
+    return Contents(tuple(sorted(series, key=_order)), unreadable)
+
+
+def _by_patient(files: list[DicomFile]) -> list[Series]:
+    """Images that name different patients never share a volume. An empty Patient ID contradicts none."""
+    patients: dict[str, list[DicomFile]] = {}
+    for file in files:
+        patients.setdefault(file.header.identity.patient_id, []).append(file)
+    groups = patients.values() if len(patients.keys() - {""}) > 1 else [files]
+    return [Series(tuple(group)) for group in groups]
 
 
 def _order(series: Series) -> tuple[str, ...]:
@@ -62,16 +75,13 @@ def _order(series: Series) -> tuple[str, ...]:
     return header.identity.patient_id, header.study_date, header.study_uid, number, header.series_uid
 
 
-def _walk(path: Path, unreadable: dict[Path, str]) -> Iterator[Path]:
+def walk_files(path: Path, *, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
+    """The ordinary files at or beneath `path`, in order, following links."""
     if path.is_file():
         yield path
         return
-
-    def note(error: OSError) -> None:
-        unreadable[Path(error.filename)] = f"{Path(error.filename).name} cannot be opened: {error.strerror}"
-
     seen = {path.resolve()}
-    for root, folders, names in os.walk(path, onerror=note, followlinks=True):
+    for root, folders, names in os.walk(path, onerror=on_error, followlinks=True):
         # A link may lead back to a folder above it.
         targets = {Path(root, name).resolve(): name for name in sorted(folders)}
         folders[:] = [name for target, name in targets.items() if target not in seen]

@@ -32,7 +32,8 @@ class Selection:
 
 def select_pass(images: Sequence[Image]) -> Selection:
     """`images` share one layout."""
-    heights = heights_mm(images)
+    layout = images[0]
+    heights = heights_mm(images, layout)
     order = sorted(range(len(images)), key=lambda index: (heights[index], _by_time(images[index])))
     images, heights = [images[index] for index in order], heights[order]
     labelled: dict[Hashable, list[int]] = {}
@@ -52,7 +53,7 @@ def select_pass(images: Sequence[Image]) -> Selection:
             for low, high in _stretches(heights[members], images[members[0]].frame.thickness_mm):
                 covered[np.searchsorted(heights, low) : np.searchsorted(heights, high, "right")] = True
     return Selection(
-        Stack(tuple(images[index] for index in np.flatnonzero(taken))),
+        Stack(tuple(images[index] for index in np.flatnonzero(taken)), layout),
         tuple(images[index] for index in np.flatnonzero(~taken)),
         guessed,
     )

@@ -97,7 +97,7 @@ def _without(indices: Sequence[int], hu: Hounsfield, stack: Stack) -> tuple[Houn
     kept = sorted(set(range(len(hu))) - set(indices))
     for to, index in enumerate(kept):
         hu[to] = hu[index]
-    return hu[: len(kept)], Stack(tuple(stack.images[index] for index in kept))
+    return hu[: len(kept)], Stack(tuple(stack.images[index] for index in kept), stack.layout)
 
 
 def _source(stack: Stack, files: Sequence[DicomFile]) -> Source:

@@ -44,19 +44,17 @@ class Image(NamedTuple):
 class Stack:
     images: tuple[Image, ...]
     """From feet to head, at distinct positions."""
+    layout: Image
+    """The image whose orientation and pixel spacing stand for them all."""
 
     @cached_property
     def geometry(self) -> Geometry:
         positions = np.array([image.frame.position_lps_mm for image in self.images])
-        row_step, column_step = self.images[0].steps_lps_mm
+        row_step, column_step = self.layout.steps_lps_mm
         stated = [mm for image in self.images if (mm := image.frame.thickness_mm)]
         # Slice Thickness is type 2. Without it, slices are taken to touch.
-        thickness = (
-            np.median(stated)
-            if stated
-            else np.median(np.diff(heights_mm(self.images)) if len(positions) > 1 else 1)
-        )
-        return Geometry(positions, row_step, column_step, float(thickness))
+        widths = stated or np.diff(heights_mm(self.images, self.layout)).tolist() or [1.0]
+        return Geometry(positions, row_step, column_step, float(np.median(widths)))
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -90,15 +88,18 @@ class Stack:
         return tuple((float(stretch[0, 0]), float(stretch[-1, 1])) for stretch in stretches)
 
 
-def heights_mm(images: Sequence[Image]) -> Floats:
-    """Each image's distance toward the head, along the first one's normal."""
+def heights_mm(images: Sequence[Image], layout: Image) -> Floats:
+    """Each image's distance toward the head, along the normal of `layout`."""
     positions = np.array([image.frame.position_lps_mm for image in images])
-    row_step, column_step = images[0].steps_lps_mm
+    row_step, column_step = layout.steps_lps_mm
     return positions @ Geometry(positions[:1], row_step, column_step, 1.0).normal
 
 
 def group_by_layout(images: Sequence[Image]) -> list[list[Image]]:
-    """The images that can share a volume: one frame of reference, matrix, orientation and pixel spacing."""
+    """The images that can share a volume: one frame of reference, matrix, orientation and pixel spacing.
+
+    Each group starts with an image that has the group's commonest values.
+    """
     # Some de-identifiers give every slice a frame of reference of its own, which then means nothing.
     references = {image.header.frame_of_reference_uid for image in images}
     by_reference = 2 * len(references) <= len(images) and "" not in references

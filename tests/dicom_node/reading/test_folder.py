@@ -56,6 +56,14 @@ def test_two_patients_under_one_series_uid_are_kept_apart(tmp_path):
     assert_same(read_scan(find_series(tmp_path).series[1].files).volume, TWO)
 
 
+def test_slices_that_lack_a_patient_id_stay_with_their_series(tmp_path):
+    datasets = as_datasets(ONE)
+    del datasets[4].PatientID
+    save(datasets, tmp_path)
+    (series,) = find_series(tmp_path).series
+    assert_same(read_scan(series.files).volume, ONE)
+
+
 def test_a_file_whose_dataset_was_let_go_is_read_again(tmp_path):
     save(as_datasets(ONE, PatientID="A"), tmp_path)
     files = [file.without_dataset() for file in find_series(tmp_path).series[0].files]

@@ -91,7 +91,7 @@ def test_orientation_and_spacing_that_jitter_by_rounding_are_one_stack(tmp_path)
     for dataset in datasets[::3]:
         dataset.ImageOrientationPatient = [0.999999, 0.0001, 0, -0.0001, 1, 0]
         dataset.PixelSpacing = [4.5001, 3.9999]
-    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME, within_mm=0.05)
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
 
 
 @pytest.mark.parametrize("keyword", ["SOPInstanceUID", "FrameOfReferenceUID"])
