@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, insert, select, update
 
 from storage import events, leases, studies
 from storage.database import Database
@@ -36,24 +35,46 @@ def enqueue(connection: Connection, result_id: int, destination: str) -> None:
         connection.execute(insert(deliveries).values(**key, **values))
 
 
-def resend(connection: Connection, result: Row[Any], destinations: Iterable[str]) -> None:
-    studies.touch(connection, result.series_id)
-    for destination in destinations:
-        enqueue(connection, result.id, destination)
-        events.record(connection, result.series_id, "resend asked", f"result {result.id} to {destination}")
+def resend(connection: Connection, series_id: int, result_id: int, destinations: Iterable[str]) -> None:
+    """Does nothing if the result has been replaced meanwhile: its replacement is on its way."""
+    studies.touch(connection, series_id)
+    if connection.scalar(select(results.c.replaced_by_id).where(results.c.id == result_id)) is None:
+        for destination in destinations:
+            enqueue(connection, result_id, destination)
+            events.record(connection, series_id, "resend asked", f"result {result_id} to {destination}")
 
 
 def cancel(connection: Connection, result_id: int) -> set[str]:
-    """Stop what is left to send of a result. Returns every destination that it was meant for."""
+    """Stop what is left to send of a result. Returns the destinations that were to have it."""
     of_result = deliveries.c.result_id == result_id
-    unfinished = deliveries.c.state.in_(["open", "refused"])
-    connection.execute(update(deliveries).where(of_result, unfinished).values(leases.closed("cancelled")))
-    return set(connection.scalars(select(deliveries.c.destination).where(of_result)))
+    meant = set(
+        connection.scalars(
+            select(deliveries.c.destination).where(of_result, deliveries.c.state != "cancelled")
+        )
+    )
+    _cancel(connection, of_result)
+    return meant
 
 
-def deliveries_of(connection: Connection, result_id: int) -> list[Row[Any]]:
-    query = select(deliveries).where(deliveries.c.result_id == result_id)
-    return list(connection.execute(query.order_by(deliveries.c.destination)))
+def give_up(connection: Connection, series_id: int, destination: str | None) -> list[str]:
+    """Stop trying to send a series' result to one destination, or to all. Returns those that were waiting."""
+    studies.touch(connection, series_id)
+    which = deliveries.c.result_id.in_(select(results.c.id).where(results.c.series_id == series_id))
+    names = _cancel(connection, which & (deliveries.c.destination == destination) if destination else which)
+    for name in names:
+        events.record(connection, series_id, "cancelled", f"the delivery to {name}")
+    return names
+
+
+def _cancel(connection: Connection, which: ColumnElement[bool]) -> list[str]:
+    unfinished = update(deliveries).where(which, deliveries.c.state.in_(["open", "refused"]))
+    return sorted(
+        connection.scalars(unfinished.values(leases.closed("cancelled")).returning(deliveries.c.destination))
+    )
+
+
+def all_destinations(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(deliveries.c.destination).distinct()))
 
 
 def claim(database: Database, destination: str, lease_s: float) -> Delivery | None:
@@ -64,6 +85,10 @@ def claim(database: Database, destination: str, lease_s: float) -> Delivery | No
         series_id = connection.execute(select(results.c.series_id).where(results.c.id == row.result_id))
         lease = Lease(row.id, row.token)
         return Delivery(lease, row.result_id, series_id.scalar_one(), destination, frozenset(row.sent))
+
+
+def awaited_destinations(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(deliveries.c.destination).where(deliveries.c.due_at.is_not(None))))
 
 
 def renew(database: Database, lease: Lease, lease_s: float) -> None:

@@ -9,9 +9,11 @@ from tempfile import TemporaryDirectory
 from typing import Any, Protocol
 
 
-class FileStore(Protocol):
-    """Each method raises OSError while the store is unreachable or full."""
+class StoreUnavailable(OSError):
+    """The store cannot be reached, or will not let us in."""
 
+
+class FileStore(Protocol):
     def put(self, files: Mapping[str, Path]) -> None:
         """Store local files under their keys, durably. They may be deleted afterwards, but not changed."""
 
@@ -84,7 +86,7 @@ class S3Store:
 
     def put(self, files: Mapping[str, Path]) -> None:
         if files:
-            with _as_os_error():
+            with _talking_to_s3():
                 self._bucket.put([str(path) for path in files.values()], self._paths(list(files)))
 
     @contextmanager
@@ -92,12 +94,12 @@ class S3Store:
         with TemporaryDirectory(dir=self._scratch) as folder:
             paths = [Path(folder, key) for key in keys]
             if keys:
-                with _as_os_error():
+                with _talking_to_s3():
                     self._bucket.get(self._paths(keys), [str(path) for path in paths])
             yield paths
 
     def delete(self, keys: Sequence[str]) -> None:
-        with _as_os_error():
+        with _talking_to_s3():
             paths = []
             for path in self._paths(keys):
                 paths += self._bucket.find(path) if path.endswith("/") else [path]
@@ -109,12 +111,13 @@ class S3Store:
 
 
 @contextmanager
-def _as_os_error() -> Iterator[None]:
-    """s3fs translates the server's errors, but passes on those of the HTTP client."""
+def _talking_to_s3() -> Iterator[None]:
     from aiohttp import ClientError
     from botocore.exceptions import BotoCoreError
 
     try:
         yield
-    except (BotoCoreError, ClientError) as error:
-        raise ConnectionError(f"S3: {error}") from error
+    except (BotoCoreError, ClientError, OSError) as error:
+        if isinstance(error, FileNotFoundError) and "bucket" not in str(error).lower():
+            raise
+        raise StoreUnavailable(f"S3: {error}") from error

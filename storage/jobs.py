@@ -82,6 +82,15 @@ def claim(database: Database, recipe: Recipe, lease_s: float) -> Job | None:
     return Job(Lease(row.id, row.token), row.series_id, row.error if row.set_aside else None)
 
 
+def start(connection: Connection, job: Job, worker: str) -> None:
+    leases.write(connection, jobs, job.lease, claimed=True)
+    events.record(connection, job.series_id, "started", f"by worker {worker}")
+
+
+def check(database: Database, lease: Lease) -> None:
+    leases.check(database, jobs, lease)
+
+
 def renew(database: Database, lease: Lease, lease_s: float) -> None:
     leases.renew(database, jobs, lease, lease_s)
 

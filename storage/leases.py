@@ -1,8 +1,8 @@
 """Claims on rows of work, for jobs and deliveries alike.
 
-A row is free to claim once `due_at` has passed. Claiming it moves `due_at` to the end of a lease, so the work of
-a process that dies comes due again by itself. Each claim raises `token`, and a write counts only if it shows the
-newest token: a process that lost its lease can change nothing.
+A row is free to claim once `due_at` has passed. Claiming it moves `due_at` to the end of a lease, so the
+work of a process that dies comes due again by itself. Each claim raises `token`, and a write counts only if
+it shows the newest token: a process that lost its lease can change nothing.
 """
 
 from dataclasses import dataclass
@@ -50,15 +50,20 @@ def claim(database: Database, table: Table, lease_s: float, *where: ColumnElemen
 
 def write(connection: Connection, table: Table, lease: Lease, **values: Any) -> Row[Any]:
     """Change a claimed row, and return it as changed."""
-    row = connection.execute(
-        update(table)
-        .where(table.c.id == lease.id, table.c.token == lease.token, table.c.claimed)
-        .values(**values)
-        .returning(table)
-    ).first()
+    row = connection.execute(update(table).where(_held(table, lease)).values(values).returning(table)).first()
     if row is None:
         raise LeaseLost
     return row
+
+
+def check(database: Database, table: Table, lease: Lease) -> None:
+    with database.reading() as connection:
+        if connection.scalar(select(table.c.id).where(_held(table, lease))) is None:
+            raise LeaseLost
+
+
+def _held(table: Table, lease: Lease) -> ColumnElement[bool]:
+    return (table.c.id == lease.id) & (table.c.token == lease.token) & table.c.claimed
 
 
 def renew(database: Database, table: Table, lease: Lease, lease_s: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, insert, or_, select, union, update
 
 from storage import deliveries, events, trash
 from storage.clock import NOW
@@ -85,10 +85,13 @@ def publish(connection: Connection, result: Row[Any], destinations: Sequence[str
     events.record(connection, result.series_id, "published", f"result {result.id} for {to}")
 
 
-def _displaced_by(series_id: int) -> Any:
-    """A series' own results, and its study's "not analysed"."""
-    study_id = select(series.c.study_id).where(series.c.id == series_id).scalar_subquery()
-    study = series.alias()
-    return results.c.series_id.in_(select(study.c.id).where(study.c.study_id == study_id)) & or_(
-        results.c.series_id == series_id, results.c.outcome == "not_analysed"
+def _displaced_by(series_id: int) -> ColumnElement[bool]:
+    """A series' own results, those from a study that its images have left, and its study's "not analysed"."""
+    this, other = series.alias(), series.alias()
+    others = select(other.c.id).where(this.c.id == series_id)
+    in_study = others.where(other.c.study_id == this.c.study_id)
+    emptied = others.where(other.c.series_uid == this.c.series_uid, other.c.instances == 0)
+    owner = results.c.series_id
+    return owner.in_(union(in_study, emptied)) & or_(
+        owner == series_id, owner.in_(emptied), results.c.outcome == "not_analysed"
     )

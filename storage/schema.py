@@ -19,6 +19,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    TypeDecorator,
     UniqueConstraint,
     text,
 )
@@ -40,6 +41,16 @@ metadata = MetaData(
 _Id = BigInteger().with_variant(Integer, "sqlite")
 
 
+class _Text(TypeDecorator[str]):
+    """Headers can hold NUL characters, and PostgreSQL cannot."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Any) -> str | None:
+        return value and value.replace("\0", "")
+
+
 def _id() -> Column[int]:
     return Column("id", _Id, primary_key=True)
 
@@ -49,7 +60,7 @@ def _owner(name: str, table: str, *, index: bool = True) -> Column[int]:
 
 
 def _text(name: str) -> Column[str]:
-    return Column(name, Text, nullable=False, default="")
+    return Column(name, _Text, nullable=False, default="")
 
 
 def _flag(name: str) -> Column[bool]:
@@ -73,7 +84,7 @@ studies = Table(
     "studies",
     metadata,
     _id(),
-    Column("study_uid", Text, nullable=False, unique=True),
+    Column("study_uid", _Text, nullable=False, unique=True),
     _text("patient_id"),
     _text("patient_name"),
     _text("patient_words"),  # ID and name, folded for searching
@@ -102,8 +113,8 @@ series = Table(
     Column("first_image_at", Double, nullable=False),
     Column("last_image_at", Double, nullable=False),
     _flag("settled"),  # no more images are expected
-    Column("choice", Text, nullable=False, default="pending"),
-    Column("reason", Text),
+    Column("choice", _Text, nullable=False, default="pending"),
+    Column("reason", _Text),
     _flag("deliverable"),  # its published result still describes its images
     CheckConstraint("choice IN ('pending', 'chosen', 'skipped', 'held')", name="choice"),
     UniqueConstraint("series_uid", "study_id"),
@@ -134,10 +145,10 @@ results = Table(
     metadata,
     _id(),
     _owner("series_id", "series"),
-    Column("reader", Text),  # who made it; null for a job
+    Column("reader", _Text),  # who made it; null for a job
     _text("model"),
     _text("outcome"),
-    Column("reason", Text),
+    Column("reason", _Text),
     _count("lesions"),
     _text("fingerprint"),  # equal for results that say the same about the same images and patient
     _text("folder"),
@@ -164,17 +175,17 @@ jobs = Table(
     _text("model"),
     _text("settings"),
     _flag("current"),  # the job for the series as it now is
-    Column("state", Text, nullable=False),
+    Column("state", _Text, nullable=False),
     *_lease(),
     _count("failures"),
-    Column("error", Text),
+    Column("error", _Text),
     _flag("set_aside"),  # it failed too often; all that is left is to report "not analysed"
     Column("result_id", _Id, ForeignKey("results.id", ondelete="SET NULL"), index=True),
     CheckConstraint("state IN ('open', 'done', 'failed', 'cancelled')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("series_id", "images", "model", "settings"),
     Index(None, "series_id", "current", unique=True, **_where("current")),
-    Index(None, "due_at", **_where("due_at IS NOT NULL")),
+    Index(None, "model", "settings", "due_at", **_where("due_at IS NOT NULL")),
 )
 
 deliveries = Table(
@@ -183,11 +194,11 @@ deliveries = Table(
     _id(),
     _owner("result_id", "results", index=False),
     _text("destination"),
-    Column("state", Text, nullable=False),
+    Column("state", _Text, nullable=False),
     *_lease(),
     _count("failures"),
     _count("refusals"),
-    Column("error", Text),
+    Column("error", _Text),
     Column("sent", JSON, nullable=False, default=[]),  # the SOP Instance UIDs that the destination holds
     CheckConstraint("state IN ('open', 'sent', 'refused', 'cancelled')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
@@ -208,7 +219,7 @@ events = Table(
 workers = Table(
     "workers",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", _Text, primary_key=True),
     _text("model"),
     _text("settings"),
     Column("seen_at", Double, nullable=False),
@@ -218,6 +229,6 @@ workers = Table(
 trash = Table(
     "trash",
     metadata,
-    Column("key", Text, primary_key=True),
+    Column("key", _Text, primary_key=True),
     Column("due_at", Double, nullable=False),
 )

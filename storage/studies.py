@@ -60,3 +60,11 @@ def decide(connection: Connection, row: Row[Any], decision: Decision) -> None:
     if decision.settled and (not before.settled or decision.choice != before.choice):
         because = f": {decision.reason}" if decision.reason else ""
         events.record(connection, row.id, decision.choice, f"{row.instances} images{because}")
+
+
+def postpone(connection: Connection, study_id: int, after_s: float, why: str) -> None:
+    """Put off a review that cannot be done, and say why on each series that waits for it."""
+    connection.execute(update(studies).where(studies.c.id == study_id).values(review_at=NOW + after_s))
+    connection.execute(
+        update(series).where(series.c.study_id == study_id, ~series.c.settled).values(reason=why)
+    )

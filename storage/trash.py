@@ -1,4 +1,4 @@
-"""Deleting files. A key is listed here in the transaction that disowns it, so a crash leaves no stray file."""
+"""Deleting files. A key is listed in the transaction that disowns it, so a crash leaves no stray file."""
 
 from collections.abc import Collection
 

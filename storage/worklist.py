@@ -4,27 +4,14 @@ import unicodedata
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date
-from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, case, exists, func, select
 
 from storage.clock import NOW
 from storage.schema import deliveries, jobs, results, series, studies
+from storage.states import State
 from storage.workers import live_workers
-
-
-class State(StrEnum):
-    RECEIVING = "receiving"
-    QUEUED = "queued"
-    RUNNING = "running"
-    DELIVERING = "delivering"
-    DONE = "done"
-    SKIPPED = "skipped"
-    HELD = "held"
-    REFUSED = "refused"
-    FAILED = "failed"
-
 
 FINISHED = (State.DONE, State.SKIPPED)
 
@@ -110,9 +97,15 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
     """Matching entries, newest first."""
     page = _matching(search, series.c.id).order_by(series.c.id.desc()).limit(limit).offset(offset)
     on_page = series.c.id.in_(page.correlate(None))
+    waiting = select(deliveries.c.destination, func.max(deliveries.c.error)).where(
+        deliveries.c.due_at.is_not(None)
+    )
+    troubles = dict(connection.execute(waiting.group_by(deliveries.c.destination)).all())
     sent_to = defaultdict(list)
     for row in connection.execute(select(deliveries).select_from(SOURCES.join(deliveries)).where(on_page)):
-        sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), row.error))
+        # While a destination is down only the first in line is tried, and its trouble is that of them all.
+        error = row.error or (troubles.get(row.destination) if row.state == "open" else None)
+        sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), error))
     query = select(
         *series.c,
         *studies.c["study_uid", "patient_id", "patient_name", "accession", "study_date"],
@@ -134,9 +127,7 @@ def count(connection: Connection, search: Search) -> int:
 
 def count_by_state(connection: Connection) -> dict[State, int]:
     states = select(STATE.label("state")).select_from(SOURCES).subquery()
-    counts = dict(
-        connection.execute(select(states.c.state, func.count()).group_by(states.c.state)).tuples().all()
-    )
+    counts = dict(connection.execute(select(states.c.state, func.count()).group_by(states.c.state)).all())
     return {state: counts.get(state, 0) for state in State}
 
 

@@ -1,3 +1,222 @@
+"""`spinecad jobs`, `retry`, `resend` and `cancel`."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from dicom_node.cli.options import ConfigFile, DataFolder, config_errors, fail
+from dicom_node.config.location import locate, open_database
+from storage.states import State
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from storage.worklist import Entry, Search
+
 app = typer.Typer()
+
+TABLE_ROWS = 50
+
+JobName = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's number, or its series' UID.")]
+Accession = Annotated[str | None, typer.Option(metavar="NUMBER", help="Only this accession number.")]
+Patient = Annotated[
+    str | None, typer.Option(metavar="WORDS", help="Only patients whose ID or name holds these.")
+]
+Dates = Annotated[
+    str | None, typer.Option("--date", metavar="DATE", help="Only this study date: 2025-03-14, or FROM..TO.")
+]
+InState = Annotated[State | None, typer.Option(case_sensitive=False, help="Only jobs in this state.")]
+ByModel = Annotated[
+    str | None, typer.Option(metavar="VERSION", help="Only jobs for this version of the model.")
+]
+
+
+@app.command()
+def jobs(
+    job: JobName = None,
+    config: ConfigFile = None,
+    data: DataFolder = None,
+    accession: Accession = None,
+    patient: Patient = None,
+    dates: Dates = None,
+    state: InState = None,
+    model_version: ByModel = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Only the newest N.", show_default="50, or all as JSON"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array.")] = False,
+) -> None:
+    """Show the queue, newest first, or the history of one job."""
+    from dicom_node.cli import queue_output
+    from storage import events, worklist
+
+    search = _search(job, accession, patient, dates, state, model_version)
+    with _connection(config, data, writing=False) as connection:
+        entries = worklist.find(connection, search, limit=limit or (None if as_json else TABLE_ROWS))
+        if job and not entries:
+            fail(f"there is no job {job}")
+        histories = {entry.id: events.history(connection, entry.id) for entry in entries if job}
+        if as_json:
+            queue_output.print_json(entries, histories)
+        elif job:
+            queue_output.print_histories(entries, histories)
+        else:
+            queue_output.print_table(entries, worklist.count(connection, search))
+
+
+@app.command()
+def retry(
+    job: JobName = None,
+    config: ConfigFile = None,
+    data: DataFolder = None,
+    accession: Accession = None,
+    patient: Patient = None,
+    dates: Dates = None,
+    state: InState = None,
+    model_version: ByModel = None,
+) -> None:
+    """Analyse again, with the node's present model and rules. A result that differs replaces the old one."""
+    import storage.jobs
+
+    search = _search(job, accession, patient, dates, state, model_version)
+    with _connection(config, data, writing=True) as connection:
+        for entry in _selected(connection, search):
+            storage.jobs.retry(connection, entry.id)
+            typer.echo(f"Job {entry.id} will be looked at again.")
+
+
+@app.command()
+def resend(
+    job: JobName = None,
+    config: ConfigFile = None,
+    data: DataFolder = None,
+    to: Annotated[list[str] | None, typer.Option(metavar="PEER", help="Send to this peer only.")] = None,
+    accession: Accession = None,
+    patient: Patient = None,
+    dates: Dates = None,
+    state: InState = None,
+) -> None:
+    """Send stored results again, with the same UIDs."""
+    from dicom_node.config.loading import load_settings
+    from storage import deliveries
+
+    with config_errors():
+        settings = load_settings(config, data=data)
+    search = _search(job, accession, patient, dates, state, None)
+    with _connection(config, data, writing=True) as connection:
+        known = set(settings.destinations) | deliveries.all_destinations(connection)
+        if unknown := set(to or ()) - known:
+            fail(
+                f"no destination is named {min(unknown)!r}. There are: {', '.join(sorted(known)) or 'none'}",
+                2,
+            )
+        queued = False
+        for entry in _selected(connection, search):
+            before = {sent.destination for sent in entry.deliveries if sent.state != "cancelled"}
+            names = sorted(set(to) if to else before | set(settings.route(entry.sender)))
+            if entry.result_id is None:
+                typer.echo(f"Job {entry.id} has no result to send: it is {entry.state}.")
+            elif not names:
+                typer.echo(f"Job {entry.id} has no destination: name one with --to.")
+            else:
+                deliveries.resend(connection, entry.id, entry.result_id, names)
+                typer.echo(f"Job {entry.id} will be sent to {', '.join(names)}.")
+                queued = True
+    raise typer.Exit(int(not queued))
+
+
+@app.command()
+def cancel(
+    job: JobName = None,
+    config: ConfigFile = None,
+    data: DataFolder = None,
+    to: Annotated[str | None, typer.Option(metavar="PEER", help="Give up on this destination only.")] = None,
+    accession: Accession = None,
+    patient: Patient = None,
+    dates: Dates = None,
+    state: InState = None,
+) -> None:
+    """Give up sending results that are still waiting, or were refused. They stay stored."""
+    from storage import deliveries
+
+    search = _search(job, accession, patient, dates, state, None)
+    with _connection(config, data, writing=True) as connection:
+        for entry in _selected(connection, search):
+            names = deliveries.give_up(connection, entry.id, to)
+            done = f"will not be sent to {', '.join(names)}" if names else "has nothing waiting to be sent"
+            typer.echo(f"Job {entry.id} {done}.")
+
+
+@contextmanager
+def _connection(config: Path | None, data: Path | None, *, writing: bool) -> Iterator["Connection"]:
+    from sqlalchemy.exc import DBAPIError
+
+    from storage.database import DatabaseError
+
+    with config_errors():
+        database = open_database(*locate(config, data))
+    try:
+        if database.file and not database.file.exists():
+            fail(
+                f"no node has run in {database.file.parent}. Name its folder with --data, or give --config", 2
+            )
+        database.migrate()
+        with database.writing() if writing else database.reading() as connection:
+            yield connection
+    except (DBAPIError, DatabaseError, PermissionError) as error:
+        fail(f"the database cannot be used: {getattr(error, 'orig', error)}")
+    finally:
+        database.close()
+
+
+def _selected(connection: "Connection", search: "Search") -> list["Entry"]:
+    from storage import worklist
+
+    if not any(str(value).strip() for value in vars(search).values() if value is not None):
+        fail("name a job, or choose jobs with --state, --date, --accession or --patient", 2)
+    return worklist.find(connection, search) or fail("no job matches")
+
+
+def _search(
+    job: str | None,
+    accession: str | None,
+    patient: str | None,
+    dates: str | None,
+    state: State | None,
+    model: str | None,
+) -> "Search":
+    from storage.worklist import Search
+
+    number = re.fullmatch(r"#?([0-9]{1,18})", (job or "").strip())
+    first, dots, last = (dates or "").partition("..")
+    return Search(
+        id=int(number[1]) if number else None,
+        series_uid=job.strip() if job and not number else None,
+        accession=accession,
+        patient=patient,
+        first_date=_date(first),
+        last_date=_date(last if dots else first),
+        state=state,
+        model=model,
+    )
+
+
+def _date(text: str) -> date | None:
+    text = text.strip().lower()
+    if text in ("", "today"):
+        return date.today() if text else None
+    parts = re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text) or re.fullmatch(
+        r"(\d{4})(\d\d)(\d\d)", text
+    )
+    try:
+        if parts:
+            return date(*map(int, parts.groups()))
+    except ValueError:
+        pass
+    fail(f"--date: write the year first, as in 2025-03-14, not {text!r}", 2)

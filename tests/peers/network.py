@@ -79,7 +79,7 @@ def find_program(name, *folders):
 
 
 class Server:
-    """A program that listens on `port`. It runs inside a `with` block, and can be stopped and started there."""
+    """A program that listens on `port`. It runs inside a `with` block, and can be restarted there."""
 
     def __init__(self, command, port, log, environment=()):
         self.command, self.port, self.log = [str(word) for word in command], port, log

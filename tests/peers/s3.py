@@ -26,6 +26,7 @@ class SeaweedFS(Server):
             "-ip=127.0.0.1",
             "-ip.bind=127.0.0.1",
             "-master.telemetry=false",
+            "-master.electionTimeout=500ms",
             "-master.volumeSizeLimitMB=64",
             "-volume.max=40",
             "-s3",

@@ -217,9 +217,9 @@ def upgrade() -> None:
         ),
     )
     op.create_index(
-        op.f("ix_jobs_due_at"),
+        op.f("ix_jobs_model_settings_due_at"),
         "jobs",
-        ["due_at"],
+        ["model", "settings", "due_at"],
         unique=False,
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),

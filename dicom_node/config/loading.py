@@ -1,0 +1,91 @@
+"""Settings from the file, the environment and the command line, with errors that name the key."""
+
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import EnvSettingsSource, SettingsError
+
+from dicom_node.config.location import ENV_PREFIX, ConfigError, read_config
+from dicom_node.config.settings import Settings
+
+
+def load_settings(file: Path | None = None, **options: Any) -> Settings:
+    """`options` win over variables, and those over the file. An option that is None is not given."""
+    try:
+        _refuse_mistyped_variables()
+        return Settings(**_merge(_merge(read_config(file), EnvSettingsSource(Settings)()), options))
+    except ValidationError as error:
+        problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+        # The cause would quote passwords.
+        raise ConfigError(
+            f"the configuration{f' in {file}' if file else ''} is not valid:{problems}"
+        ) from None
+    except SettingsError as error:
+        raise ConfigError(f"a {ENV_PREFIX} variable is not valid: {error}") from None
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        if isinstance(value, Mapping):
+            # Variables have no case of their own, and a peer's name may.
+            key = next((known for known in merged if known.lower() == key.lower()), key)
+            below = merged.get(key, {})
+            merged[key] = _merge(below, value) if isinstance(below, Mapping) else below
+        elif value is not None:
+            merged[key] = value
+    return merged
+
+
+def _refuse_mistyped_variables() -> None:
+    known = [*Settings.model_fields, "config"]
+    for variable in os.environ:
+        key = variable.removeprefix(ENV_PREFIX).lower()
+        if variable.startswith(ENV_PREFIX) and key.split("__")[0] not in known:
+            names = [path.replace(".", "__") for path in keys(Settings)]
+            if close := get_close_matches(key, names, 1, cutoff=0.85):
+                raise ConfigError(
+                    f"{variable} is not a setting. Did you mean {ENV_PREFIX}{close[0].upper()}?"
+                )
+
+
+def keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    """The dotted name of every table and setting. A peer's name stands as NAME."""
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from keys(kind, f"{prefix}{name}{'.NAME' if name == 'peers' else ''}.")
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    path = [str(part) for part in problem["loc"]]
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        message = f"no such setting{_suggestion(path)}"
+    elif problem["type"] == "missing":
+        message = "is required"
+    elif path == ["peers"]:
+        message = "write each peer as a table of its own, [peers.NAME]"
+    elif problem["type"] != "value_error" and not {"database", "s3"} & set(path):
+        message += f", not {problem['input']!r}" if not isinstance(problem["input"], Mapping) else ""
+    return f"{'.'.join(path)}: {message}" if path else message
+
+
+def _suggestion(path: list[str]) -> str:
+    *table, typed = path
+    if table[:1] == ["peers"]:
+        table[1] = "NAME"
+    everywhere = [key.split(".") for key in keys(Settings)]
+    beside = [key[-1] for key in everywhere if key[:-1] == table]
+    if close := get_close_matches(typed.lower(), beside, 1, cutoff=0.75):
+        return f". Did you mean {close[0]!r}?"
+    # In TOML, a key that is typed below a table's header lands in that table.
+    for *home, name in everywhere:
+        if name == typed:
+            return " here. It belongs " + (f"in [{'.'.join(home)}]" if home else "above the first table")
+    return f". The settings here are {', '.join(beside)}" if beside else ""

@@ -1,0 +1,58 @@
+"""Finding the configuration and the database. Imports little, so that `spinecad jobs` starts quickly."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from storage.database import Database
+
+ENV_PREFIX = "SPINECAD_"
+DEFAULT_DATA = Path("spinecad-data")
+DATABASE_FILE = "spinecad.sqlite"
+
+_PATH_KEYS = (("data",), ("model",), ("tls", "certificate"), ("tls", "key"), ("tls", "ca"))
+
+
+class ConfigError(ValueError):
+    """The node cannot run as configured. The message names the key."""
+
+
+def read_config(file: Path | None) -> dict[str, Any]:
+    """The file's values, unchecked. Paths in it are relative to the file."""
+    if file is None:
+        return {}
+    try:
+        values = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be read: {error.strerror}") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise ConfigError(f"{file} is not valid TOML in UTF-8: {error}") from error
+    for *section, key in _PATH_KEYS:
+        table = values.get(section[0]) if section else values
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            table[key] = str(file.parent / Path(table[key]).expanduser())
+    return values
+
+
+def locate(file: Path | None, data: Path | None) -> tuple[Path, str | None]:
+    """The `data` and `database` settings, as `load_settings` would give them."""
+    values = read_config(file)
+    folder, database = (
+        os.environ.get(ENV_PREFIX + key.upper()) or values.get(key) for key in ("data", "database")
+    )
+    return Path(str(data or folder or DEFAULT_DATA)), database and str(database)
+
+
+def open_database(data: Path, url: str | None) -> "Database":
+    from sqlalchemy.exc import ArgumentError
+
+    from storage.database import Database, DatabaseError, sqlite_url
+
+    try:
+        return Database(url or sqlite_url(data / DATABASE_FILE))
+    except DatabaseError as error:
+        raise ConfigError(f"database: {error}") from error
+    except (ArgumentError, ValueError):
+        raise ConfigError("database: expected a URL such as postgresql://USER:PASSWORD@HOST/NAME") from None

@@ -1,0 +1,92 @@
+"""The DICOM nodes that this one knows."""
+
+import ipaddress
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from dicom_node.config.location import ConfigError
+from dicom_node.results.kinds import DEFAULT_KINDS, Kind
+
+
+class Section(BaseModel):
+    """A table of the configuration file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _ae_title(title: str) -> str:
+    # PS3.5 6.2: spaces at either end are not significant.
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title.strip()):
+        raise ValueError(f"an AE title is 1 to 16 ASCII characters, with no backslash, not {title!r}")
+    return title.strip()
+
+
+def _host(host: str) -> str:
+    host = host.strip()
+    if re.fullmatch(r"[\d.]*|.*[:/].*", host):
+        try:
+            ipaddress.ip_network(host, strict=False)
+        except ValueError:
+            raise ValueError(f"{host!r} is not a host name, an IP address or a network") from None
+    elif not re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?", host, re.ASCII):
+        raise ValueError(f"{host!r} is not a host name")
+    return host
+
+
+def _lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower_case)
+AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Host = Annotated[str, AfterValidator(_host)]
+PeerName = Annotated[str, Field(pattern=r"^[ -~]{1,64}$")]
+
+
+class Peer(Section):
+    ae_title: AeTitle
+    host: Host
+    """A name or an address. A peer that only sends may be a network, such as 10.1.2.0/24."""
+    port: int | None = Field(None, ge=1, le=65535)
+    may_send: bool = True
+    results: Annotated[Literal["all", "own", "none"], AnyCase] | None = None
+    """Whose results it gets. By default "own" if it may send, "all" if not, and "none" without a port."""
+    objects: frozenset[Annotated[Kind, AnyCase]] = Field(DEFAULT_KINDS, min_length=1)
+    tls: bool | None = None
+    """By default, whether the node has a `[tls]` table."""
+    tls_name: str | None = None
+    """The name in its certificate, if that is not `host`."""
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        if self.results in ("all", "own") and self.port is None:
+            raise ValueError(f"results = {self.results!r} needs a port")
+        if self.results == "own" and not self.may_send:
+            raise ValueError("results = 'own' needs may_send = true")
+        if self.port is not None and "/" in self.host:
+            raise ValueError(f"a peer with a port needs one host, not the network {self.host}")
+        return self
+
+    def wants_results_from(self, *, itself: bool) -> bool:
+        if self.port is None:
+            return False
+        results = self.results or ("own" if self.may_send else "all")
+        return results == "all" or (results == "own" and itself)
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.host}" + (f":{self.port}" if self.port else "")
+
+
+def parse_destinations(addresses: list[str]) -> dict[str, dict[str, Any]]:
+    """Peers from `--send-to`. Each is named by its AE title, so that waiting results follow a new address."""
+    peers: dict[str, dict[str, Any]] = {}
+    for address in dict.fromkeys(addresses):
+        parts = re.fullmatch(r"(.+)@\[?([^@\]]+)\]?:(\d+)", address.strip())
+        if parts is None:
+            raise ConfigError(f"--send-to takes AE@HOST:PORT, such as PACS@10.0.0.5:104, not {address!r}")
+        title, host, port = parts.groups()
+        name = f"{title}-{len(peers) + 1}" if title in peers else title
+        peers[name] = {"ae_title": title, "host": host, "port": port, "may_send": False}
+    return peers

@@ -1,0 +1,142 @@
+"""Every setting, with its default. docs/configuration.md describes them."""
+
+import ipaddress
+import os
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    DirectoryPath,
+    Field,
+    FilePath,
+    IPvAnyAddress,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from dicom_node.choice_rules import ChoiceRules
+from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
+from dicom_node.config.peers import AeTitle, AnyCase, Peer, PeerName, Section
+
+LOOPBACK = ipaddress.ip_address("127.0.0.1")
+DEFAULT_WEB_PORT = 11180
+
+Port = Annotated[int, Field(ge=0, le=65535)]
+Positive = Annotated[float, Field(gt=0)]
+NotNegative = Annotated[float, Field(ge=0)]
+
+
+class Tls(Section):
+    certificate: FilePath
+    key: FilePath
+    ca: FilePath
+
+
+class S3(Section):
+    url: str = Field(pattern=r"^s3://[^/]+")
+    endpoint: str | None = Field(None, pattern=r"^https?://")
+    region: str | None = None
+    key: str | None = None
+    secret: SecretStr | None = None
+
+
+class Limits(Section):
+    # pynetdicom watches its sockets with select(), which stops at 1,024 open files.
+    associations: int = Field(64, ge=1, le=500)
+    handshake_s: Positive = 10
+    idle_s: Positive = 120
+    reply_s: Positive = 60
+    drain_s: NotNegative = 25
+    min_free_gb: NotNegative | None = None
+
+
+class Waits(Section):
+    whole_s: NotNegative = 4
+    unsure_s: NotNegative = 30
+    incomplete_s: NotNegative = 90
+
+
+class Workers(Section):
+    count: int = Field(default_factory=lambda: min(2, os.cpu_count() or 1), ge=0, le=256)
+    timeout_s: Positive = 900
+    memory_gb: Positive | None = None
+    tries: int = Field(5, ge=1)
+    nice: int = Field(5, ge=0, le=19)
+    lease_s: float = Field(20, ge=2)
+
+
+class Web(Section):
+    host: IPvAnyAddress = LOOPBACK
+    port: Port | None = None
+
+
+class Retention(Section):
+    days: Positive | None = None
+
+
+class Log(Section):
+    level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
+    format: Annotated[Literal["auto", "json", "text"], AnyCase] = "auto"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        frozen=True, extra="forbid", env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
+    )
+
+    ae_title: AeTitle = "SPINECAD"
+    host: IPvAnyAddress = LOOPBACK
+    port: Port = 11112
+    data: Path = DEFAULT_DATA
+    database: SecretStr | None = None
+    model: DirectoryPath | None = None
+    threshold: float | None = Field(None, ge=0, le=1)
+    deliver: bool = True
+    peers: dict[PeerName, Peer] = {}
+    tls: Tls | None = None
+    s3: S3 | None = None
+    choice: ChoiceRules = ChoiceRules()
+    wait: Waits = Waits()
+    limits: Limits = Limits()
+    workers: Workers = Field(default_factory=Workers)
+    web: Web = Web()
+    retention: Retention = Retention()
+    log: Log = Log()
+
+    @field_validator("host", mode="before")
+    @classmethod
+    def _localhost(cls, host: object) -> object:
+        return LOOPBACK if str(host).lower() == "localhost" else host
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if not self.host.is_loopback and not self.senders:
+            raise ValueError(
+                f"host: listening on {self.host} needs a list of who may send. "
+                "Add a [peers.NAME] table with the ae_title and host of each"
+            )
+        for name, peer in self.peers.items():
+            if peer.tls and self.tls is None:
+                raise ValueError(f"peers.{name}.tls: needs a [tls] table with certificate, key and ca")
+        return self
+
+    @property
+    def senders(self) -> dict[str, Peer]:
+        return {name: peer for name, peer in self.peers.items() if peer.may_send}
+
+    @property
+    def destinations(self) -> dict[str, Peer]:
+        """The peers that can be sent to."""
+        return {name: peer for name, peer in self.peers.items() if peer.port is not None}
+
+    def route(self, sender: str) -> list[str]:
+        """Where the result goes for a series from `sender`."""
+        wanting = (
+            name for name, peer in self.peers.items() if peer.wants_results_from(itself=name == sender)
+        )
+        return list(wanting) if self.deliver else []
+
+    def needs_tls(self, peer: Peer | None) -> bool:
+        return self.tls is not None and (peer is None or peer.tls is not False)

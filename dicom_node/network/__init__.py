@@ -1,0 +1,1 @@
+"""DICOM networking: C-ECHO and C-STORE, as provider and as user."""

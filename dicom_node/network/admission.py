@@ -1,0 +1,59 @@
+"""Who may send to the node."""
+
+import ipaddress
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dicom_node.config.settings import Settings
+
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+@dataclass(frozen=True)
+class Rejection(Exception):
+    reason: str
+    answer: tuple[int, int, int]
+    """Result, source and reason of the A-ASSOCIATE-RJ (PS3.8 9.3.4)."""
+
+
+def resolve(host: str) -> list[Network]:
+    """Raises OSError for a name that is not known."""
+    try:
+        return [ipaddress.ip_network(host, strict=False)]
+    except ValueError:
+        return [ipaddress.ip_network(found[4][0]) for found in socket.getaddrinfo(host, None)]
+
+
+class Admission:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._networks: dict[str, list[Network]] = {name: [] for name in settings.senders}
+
+    def look_up_peers(self) -> None:
+        """Peers that are listed by name may move. One that cannot be looked up keeps its last address."""
+        for name, peer in self._settings.senders.items():
+            with suppress(OSError):
+                self._networks[name] = resolve(peer.host)
+
+    def knows(self, address: str) -> bool:
+        return bool(self._peers_at(address)) if self._networks else ipaddress.ip_address(address).is_loopback
+
+    def admit(self, address: str, calling: str, called: str, *, tls: bool) -> str:
+        """The sender's name: that of its peer, or its AE title where there is no list. Raises `Rejection`."""
+        settings, name, peer = self._settings, calling, None
+        if self._networks:
+            if called != settings.ae_title:
+                raise Rejection(f"it called another AE title than {settings.ae_title}", (1, 1, 7))
+            names = [name for name in self._peers_at(address) if settings.peers[name].ae_title == calling]
+            if not names:
+                raise Rejection("no peer has this AE title at this address", (1, 1, 3))
+            name, peer = names[0], settings.peers[names[0]]
+        if settings.needs_tls(peer) and not tls:
+            raise Rejection("it must use TLS", (1, 1, 1))
+        return name
+
+    def _peers_at(self, address: str) -> list[str]:
+        found = ipaddress.ip_address(address)
+        found = getattr(found, "ipv4_mapped", None) or found
+        return [name for name, networks in self._networks.items() if any(found in each for each in networks)]

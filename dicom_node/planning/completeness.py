@@ -1,0 +1,67 @@
+"""Whether a series is whole. DICOM has no message for that, so the node weighs what the data says."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from dicom_node.config.settings import Waits
+from dicom_node.reading.header import Header
+from dicom_node.reading.verdict import Verdict
+
+
+class Wholeness(Enum):
+    WHOLE = "whole"
+    UNSURE = "unsure"
+    INCOMPLETE = "incomplete"
+
+    def wait_s(self, waits: Waits) -> float:
+        """How long a study must be silent before such a series is taken as it is."""
+        return float(getattr(waits, f"{self.value}_s"))
+
+
+class Carriage(NamedTuple):
+    """How one image came: in which transfer, and whether the sender ended that in good order."""
+
+    transfer: str
+    released: bool
+
+
+@dataclass(frozen=True)
+class Completeness:
+    wholeness: Wholeness
+    because: str
+
+
+def assess(headers: Sequence[Header], carriage: Sequence[Carriage], verdict: Verdict) -> Completeness:
+    """`headers` and `carriage` have one item for each image of the series."""
+    held = len(headers)
+    expected = max(header.expected_instances or 0 for header in headers)
+    if held < expected:
+        return Completeness(Wholeness.INCOMPLETE, f"{held} of {expected} images have come")
+    if verdict.stack and verdict.stack.has_gaps:
+        return Completeness(Wholeness.INCOMPLETE, "there is a gap between slices")
+    # An acquisition may be spread over several series, so this count can confirm, but not deny.
+    acquired = {header.images_in_acquisition for header in headers}
+    if held == expected or (held > 1 and acquired == {held}):
+        return Completeness(Wholeness.WHOLE, f"all {held} images have come")
+    if doubt := _doubt(headers, carriage):
+        return Completeness(Wholeness.UNSURE, doubt)
+    return Completeness(Wholeness.WHOLE, "the sender has finished")
+
+
+def _doubt(headers: Sequence[Header], carriage: Sequence[Carriage]) -> str | None:
+    if not all(image.released for image in carriage):
+        return "an association is still open, or was cut off"
+    slices: Counter[str] = Counter()
+    for header, image in zip(headers, carriage, strict=True):
+        slices[image.transfer] += len(header.frames)
+    if min(slices.values()) <= 1:
+        return "images come one to an association, so the end of one says nothing"
+    numbers = {header.instance_number for header in headers if header.instance_number is not None}
+    if len(numbers) > 1 and (min(numbers) > 1 or max(numbers) - min(numbers) >= len(numbers)):
+        return "some instance numbers are missing"
+    if any((header.images_in_acquisition or 0) > len(headers) for header in headers) and len(headers) > 1:
+        return "the acquisition has more images than have come"
+    return None

@@ -1,0 +1,7 @@
+"""The running node. A supervisor starts these processes, and starts again any that dies or freezes.
+
+receiver      C-STORE -> the inbox
+coordinator   the inbox -> store and index -> jobs; results -> destinations; retention
+worker        a job -> a result
+web           /healthz and /metrics
+"""

@@ -1,0 +1,67 @@
+"""How a node's processes start: `python -m dicom_node.service.child ROLE`, with orders on standard input."""
+
+import importlib
+import os
+import pickle
+import select
+import signal
+import socket
+import sys
+import threading
+from dataclasses import dataclass
+
+from dicom_node.config.settings import Settings
+from dicom_node.service.logs import log_fault, set_up_logs
+from dicom_node.service.vitals import FIRST_WORKER, Vitals, map_vitals
+
+ROLES = {
+    "receiver": "dicom_node.service.reception",
+    "coordinator": "dicom_node.service.coordinator",
+    "worker": "dicom_node.service.worker",
+    "web": "dicom_node.web.server",
+}
+"""Each module has a function `run(process)`."""
+
+
+@dataclass(frozen=True)
+class Process:
+    settings: Settings
+    board: list[Vitals]
+    vitals: Vitals
+    stop: threading.Event
+    """Set when the process is to finish what it has in hand, and return."""
+    listener_fd: int | None
+
+    def listener(self) -> socket.socket:
+        """The port that the supervisor holds open, so that a sender waits through a restart."""
+        assert self.listener_fd is not None
+        return socket.socket(fileno=self.listener_fd)
+
+
+def main(role: str) -> int:
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    # Ctrl-C reaches every process, and it is the supervisor that decides in which order they stop.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    settings, board_fd, place, listener_fd = pickle.load(sys.stdin.buffer)
+    board = map_vitals(board_fd, FIRST_WORKER + settings.workers.count)
+    threading.Thread(target=_pulse, args=(board[place],), daemon=True).start()
+    set_up_logs(settings.log, role)
+    try:
+        importlib.import_module(ROLES[role]).run(Process(settings, board, board[place], stop, listener_fd))
+    except Exception as error:
+        log_fault("process failed", error)
+        return 1
+    return 0
+
+
+def _pulse(vitals: Vitals) -> None:
+    """Show life, and die with the supervisor, whose end closes our standard input."""
+    while not select.select([sys.stdin], [], [], 0.5)[0]:
+        vitals.pulse += 1
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    # Threads that are stuck on a peer must not hold up the exit, and all that matters is already on disk.
+    os._exit(main(sys.argv[1]))

@@ -1,0 +1,108 @@
+"""The coordinator's process: indexing, reviews, delivery and retention. Any number can share a database."""
+
+import fcntl
+import threading
+from contextlib import suppress
+
+import structlog
+
+from dicom_node.config.settings import Settings
+from dicom_node.intake.indexer import index_inbox
+from dicom_node.planning.review import Reviewer
+from dicom_node.service.child import Process
+from dicom_node.service.courier import Courier
+from dicom_node.service.logs import log_fault
+from dicom_node.service.outages import outage, repeat, repeat_in_thread
+from dicom_node.service.recipe import configured_recipe
+from dicom_node.service.stores import Stores, open_stores
+from storage import deliveries, jobs, retention, studies, trash
+from storage.clock import read_clock
+from storage.leases import MAX_BACKOFF_S
+
+log = structlog.get_logger()
+
+_DAY_S = 24 * 3600.0
+
+
+class Coordinator:
+    def __init__(self, settings: Settings, stores: Stores) -> None:
+        self._settings, self._stores = settings, stores
+        self._recipe = configured_recipe(settings)
+        self._reviewer: Reviewer | None = None
+        self.caught_up = threading.Event()
+        """Clear while the inbox may hold images, long unseen, that would stop a delivery."""
+
+    def step(self) -> bool:
+        """Index what has come, then review the studies that are due. True if more may be."""
+        database = self._stores.database
+        try:
+            reviewer = self._reviewer = self._reviewer or self._start()
+            with database.reading() as connection:
+                now = read_clock(connection)
+            with (self._stores.inbox.folder / "lock").open("a") as lock:
+                # Two nodes may share a data folder.
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                index_inbox(self._stores.inbox, database, self._stores.files)
+        except Exception:
+            self.caught_up.clear()
+            raise
+        self.caught_up.set()
+        with database.reading() as connection:
+            due = studies.due_for_review(connection)
+        for study_id in due:
+            self._review(reviewer, study_id, now)
+        return bool(due)
+
+    def tidy(self) -> None:
+        stores, days = self._stores, self._settings.retention.days
+        if days and (forgotten := retention.forget_finished(stores.database, days * _DAY_S)):
+            log.info("old studies deleted", studies=forgotten)
+        trash.empty(stores.database, stores.files)
+        stores.sweep()
+
+    def _start(self) -> Reviewer:
+        self._stores.database.migrate()
+        with self._stores.database.writing() as connection:
+            jobs.review_waiting(connection)
+            return Reviewer(self._settings, self._recipe, read_clock(connection))
+
+    def _review(self, reviewer: Reviewer, study_id: int, now: float) -> None:
+        database = self._stores.database
+        try:
+            with database.writing() as connection:
+                reviewer.review(connection, study_id, now)
+        except Exception as error:
+            if outage(error):
+                raise
+            # One study that trips the review must not hold up the others.
+            log_fault("review failed", error, study=study_id)
+            with database.writing() as connection:
+                studies.postpone(connection, study_id, MAX_BACKOFF_S, f"the review failed: {error!r}")
+
+
+def run(process: Process) -> None:
+    settings, stop = process.settings, process.stop
+    stores = open_stores(settings)
+    coordinator = Coordinator(settings, stores)
+    threads = [repeat_in_thread("indexing", coordinator.step, stop)]
+    while not stop.is_set() and not coordinator.caught_up.wait(0.1):
+        pass
+    tidy_every_s = min(60.0, (settings.retention.days or 1) * _DAY_S)
+    repeat_in_thread("retention", coordinator.tidy, stop, tidy_every_s)
+    staffed: set[str] = set()
+
+    def staff() -> None:
+        """A courier for each destination. One that has left the configuration gets one too, to say so."""
+        with stores.database.reading() as connection:
+            names = deliveries.awaited_destinations(connection) | set(settings.destinations)
+        for name in names - staffed:
+            courier = Courier(name, settings, stores, coordinator.caught_up)
+            threads.append(repeat_in_thread(f"delivery to {name}", courier.step, stop))
+            staffed.add(name)
+
+    repeat("delivery", staff, stop, MAX_BACKOFF_S)
+    for thread in threads:
+        thread.join()
+    # What is left in the inbox is safe there.
+    with suppress(Exception):
+        coordinator.step()

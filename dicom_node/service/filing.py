@@ -1,0 +1,105 @@
+"""Building a result's objects and putting them in the file store, for a worker or for a reader."""
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pydicom
+from sqlalchemy import Row
+
+from dicom_node.reading.source import Source
+from dicom_node.results.findings_json import findings_json
+from dicom_node.results.kinds import Kind
+from dicom_node.results.objects import Revision, SignOff, build_objects
+from dicom_node.service.stores import ABANDONED_S, Stores
+from pipeline.findings import Findings
+from pipeline.volume import Volume
+from storage import results, trash
+from storage.results import NewResult, StoredObject
+
+FINDINGS_FILE = "findings.json"
+
+
+def file_result(
+    stores: Stores,
+    series_id: int,
+    images: Sequence[Row[Any]],
+    source: Source,
+    volume: Volume | None,
+    findings: Findings,
+    sign_off: SignOff | None = None,
+) -> NewResult:
+    """Store every kind of object, for `jobs.finish` or `jobs.revise`. Files that neither takes are deleted.
+
+    `images` are the series' rows, from `images_of`.
+    """
+    fingerprint = _fingerprint(images, findings)
+    revision = _revision(stores, series_id, fingerprint, findings, sign_off)
+    objects = build_objects(source, volume, findings, tuple(Kind), revision=revision, sign_off=sign_off)
+    folder = f"results/{uuid.uuid4().hex}/"
+    with stores.database.writing() as connection:
+        trash.discard(connection, [folder], after_s=ABANDONED_S)
+    with TemporaryDirectory(dir=stores.scratch) as scratch:
+        for each in objects:
+            Path(scratch, each.name).write_bytes(each.encoded())
+        Path(scratch, FINDINGS_FILE).write_text(findings_json(source, volume, findings), encoding="utf-8")
+        stores.files.put({folder + path.name: path for path in Path(scratch).iterdir()})
+    return NewResult(
+        model=findings.model_version,
+        outcome=findings.outcome.value,
+        reason=findings.reason,
+        lesions=len(findings.lesions),
+        fingerprint=fingerprint,
+        folder=folder,
+        objects=tuple(
+            StoredObject(
+                each.kind.value, each.name, str(each.dataset.SOPClassUID), str(each.dataset.SOPInstanceUID)
+            )
+            for each in objects
+        ),
+        reader=sign_off and sign_off.reader,
+    )
+
+
+def _fingerprint(images: Sequence[Row[Any]], findings: Findings) -> str:
+    """Whose images, which images, and what is said of them. How they were encoded plays no part."""
+    lesions = [(each.score, each.centre_lps_mm, each.measurements, each.place) for each in findings.lesions]
+    said = (findings.model_version, findings.threshold, findings.reason, findings.notes, lesions)
+    parts = (
+        sorted({image.identity for image in images}),
+        sorted(image.sop_uid for image in images),
+        (*said, findings.examined_z_mm, findings.not_examined),
+    )
+    return ".".join(hashlib.sha256(repr(part).encode()).hexdigest()[:16] for part in parts)
+
+
+def _revision(
+    stores: Stores, series_id: int, fingerprint: str, findings: Findings, sign_off: SignOff | None
+) -> Revision | None:
+    with stores.database.reading() as connection:
+        earlier = results.predecessors(connection, series_id)
+    if not earlier:
+        return None
+    last = earlier[-1]
+    same_patient, same_images, _ = map(str.__eq__, fingerprint.split("."), last.fingerprint.split("."))
+    if not same_patient:
+        reason = "the patient or study details were corrected"
+    elif sign_off:
+        reason = "a reader reviewed it"
+    elif not same_images:
+        reason = "more images arrived"
+    elif last.model != findings.model_version:
+        reason = "it was analysed with another model"
+    else:
+        reason = "it was analysed again"
+    reports = [
+        result.folder + stored.name
+        for result in earlier
+        for stored in results.objects_of(result)
+        if stored.kind == Kind.SR
+    ]
+    with stores.files.fetch(reports) as paths:
+        return Revision(len(earlier), reason, [pydicom.dcmread(path) for path in paths])

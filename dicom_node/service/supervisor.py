@@ -1,0 +1,125 @@
+"""Starting and stopping a node."""
+
+import errno
+import os
+import signal
+import socket
+import tempfile
+import threading
+from contextlib import ExitStack
+from typing import Self
+
+import structlog
+from pydantic import IPvAnyAddress
+
+from dicom_node.config.location import ConfigError
+from dicom_node.config.settings import DEFAULT_WEB_PORT, Settings
+from dicom_node.service import vitals
+from dicom_node.service.keeper import Keeper
+from dicom_node.service.outages import outage
+from dicom_node.service.recipe import configured_recipe
+from dicom_node.service.stores import open_stores
+from dicom_node.service.worker_keeper import WorkerKeeper
+from storage.database import UNAVAILABLE, DatabaseError
+
+log = structlog.get_logger()
+
+_LAST_DELIVERY_S = 5.0
+
+
+class Node:
+    """The processes of one machine, which run inside a `with` block. Raises `ConfigError` on entering."""
+
+    def __init__(self, settings: Settings, *, workers_only: bool = False) -> None:
+        self.settings, self._workers_only = settings, workers_only
+        self._keepers: list[Keeper] = []
+        self._resources = ExitStack()
+        self.port = self.web_port = 0
+
+    def __enter__(self) -> Self:
+        with ExitStack() as self._resources:
+            self._prepare()
+            self._resources = self._resources.pop_all()
+        for keeper in self._keepers:
+            keeper.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Drain: finish the associations and jobs in hand, then index and send what they left."""
+        first = [keeper for keeper in self._keepers if keeper.role in ("receiver", "worker")]
+        for keepers, within_s in ((first, self.settings.limits.drain_s), (self._keepers, _LAST_DELIVERY_S)):
+            for keeper in keepers:
+                keeper.stop(within_s)
+            for keeper in keepers:
+                keeper.join()
+        self._resources.close()
+
+    def hurry(self) -> None:
+        """Give up draining. Nothing is lost by that."""
+        for keeper in self._keepers:
+            keeper.stop(0)
+
+    def _prepare(self) -> None:
+        settings = self.settings
+        recipe = configured_recipe(settings)
+        if settings.tls:
+            from dicom_node.network.tls import tls_context
+
+            tls_context(settings.tls, server=True)
+        stores = open_stores(settings)
+        self._resources.callback(stores.database.close)
+        try:
+            stores.database.migrate()
+        except DatabaseError as error:
+            raise ConfigError(f"database: {error}") from error
+        except UNAVAILABLE as error:
+            log.warning("starting without the database", why=outage(error))
+        board_file = tempfile.TemporaryFile(dir=stores.scratch)  # noqa: SIM115
+        board_fd = self._resources.enter_context(board_file).fileno()
+        board = vitals.map_vitals(board_fd, vitals.FIRST_WORKER + settings.workers.count)
+        ports = {}
+        if not self._workers_only:
+            dicom = self._resources.enter_context(_listen("port", settings.host, settings.port))
+            web = self._resources.enter_context(_listen("web.port", settings.web.host, settings.web.port))
+            self.port, self.web_port = dicom.getsockname()[1], web.getsockname()[1]
+            ports = {"ae_title": settings.ae_title, "host": str(settings.host), "port": self.port}
+            ports["web_port"] = self.web_port
+            for role, place, listener in (
+                ("receiver", vitals.RECEIVER, dicom),
+                ("coordinator", vitals.COORDINATOR, None),
+                ("web", vitals.WEB, web),
+            ):
+                self._keepers.append(Keeper(role, settings, board_fd, place, board[place], listener))
+        for place in range(vitals.FIRST_WORKER, len(board)):
+            self._keepers.append(WorkerKeeper(settings, board_fd, place, board[place], stores.database))
+        log.info(
+            "started", **ports, workers=settings.workers.count, model=recipe.model, data=str(settings.data)
+        )
+
+
+def run_until_signalled(node: Node) -> None:
+    """SIGTERM or Ctrl-C drains the node, and a second one cuts that short."""
+    os.umask(0o077)
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: node.hurry() if stop.is_set() else stop.set())
+    with node:
+        while not stop.wait(1):
+            pass
+        log.info("draining")
+    log.info("stopped")
+
+
+def _listen(key: str, host: IPvAnyAddress, port: int | None) -> socket.socket:
+    """A port of None is the web port's default, which gives way to another node on the same machine."""
+    family = socket.AF_INET6 if ":" in str(host) else socket.AF_INET
+    address = (str(host), DEFAULT_WEB_PORT if port is None else port)
+    try:
+        return socket.create_server(address, family=family, backlog=512, dualstack_ipv6=str(host) == "::")
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            log.warning("the default web port is in use, so another is taken", port=DEFAULT_WEB_PORT)
+            return _listen(key, host, 0)
+        raise ConfigError(
+            f"{key}: cannot listen on {host} port {address[1]}: {os.strerror(error.errno or 0)}"
+        ) from error

@@ -1,0 +1,133 @@
+"""A worker's process: it keeps the model loaded, and turns jobs into stored results."""
+
+import os
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import structlog
+from sqlalchemy import Row
+
+from dicom_node.analysis import Analysis, analyse_series
+from dicom_node.config.settings import Settings
+from dicom_node.reading.errors import ReadError
+from dicom_node.reading.files import open_file
+from dicom_node.reading.source import Source
+from dicom_node.service.child import Process
+from dicom_node.service.filing import file_result
+from dicom_node.service.logs import log_fault
+from dicom_node.service.outages import outage, repeat, repeat_in_thread
+from dicom_node.service.recipe import recipe_of
+from dicom_node.service.stores import Stores, open_stores
+from dicom_node.service.vitals import Vitals
+from pipeline.findings import Findings
+from pipeline.model import Model, load_model
+from storage import images, jobs, workers
+from storage.database import UNAVAILABLE
+from storage.jobs import Job
+from storage.leases import LeaseLost
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, settings: Settings, stores: Stores, model: Model, vitals: Vitals) -> None:
+        self._settings, self._stores, self._model, self._vitals = settings, stores, model, vitals
+        self._database, self._recipe = stores.database, recipe_of(model, settings)
+        self._name = f"{socket.gethostname()}:{os.getpid()}"
+
+    def sign_in(self) -> None:
+        self._database.migrate()
+        with self._database.writing() as connection:
+            workers.sign_in(connection, self._name, self._recipe.model, self._recipe.settings)
+        self._vitals.serving = True
+
+    def sign_out(self) -> None:
+        with suppress(*UNAVAILABLE), self._database.writing() as connection:
+            workers.sign_out(connection, self._name)
+
+    def step(self) -> bool:
+        """Do the next job. False if there is none."""
+        job = self._vitals.serving and jobs.claim(
+            self._database, self._recipe, self._settings.workers.lease_s
+        )
+        if not job:
+            return False
+        self._vitals.hold(job.lease)
+        try:
+            self._do_or_fail(job)
+        except LeaseLost:
+            log.info("analysis dropped", job=job.series_id, why="the series changed, or the lease ran out")
+        finally:
+            self._vitals.hold(None)
+        return True
+
+    def _do_or_fail(self, job: Job) -> None:
+        try:
+            self._do(job)
+        except LeaseLost:
+            raise
+        except Exception as error:
+            if why := outage(error):
+                with self._database.writing() as connection:
+                    jobs.give_back(connection, job.lease, why, self._settings.workers.lease_s)
+                raise
+            log_fault("analysis failed", error, job=job.series_id)
+            with self._database.writing() as connection:
+                jobs.fail(connection, job.lease, _describe(error), self._settings.workers.tries)
+
+    def _do(self, job: Job) -> None:
+        started = time.perf_counter()
+        with self._database.writing() as connection:
+            jobs.start(connection, job, self._name)
+            held = images.images_of(connection, job.series_id)
+        log.info("analysing", job=job.series_id, images=len(held))
+        analysis = self._analyse(job, held)
+        if analysis.source is None:
+            raise ReadError(str(analysis.findings.reason))
+        result = file_result(
+            self._stores, job.series_id, held, analysis.source, analysis.volume, analysis.findings
+        )
+        with self._database.writing() as connection:
+            jobs.finish(connection, job, result)
+        seconds = time.perf_counter() - started
+        self._vitals.count("jobs_finished")
+        self._vitals.count("job_seconds", seconds)
+        log.info("analysed", job=job.series_id, seconds=round(seconds, 2))
+
+    def _analyse(self, job: Job, held: list[Row[Any]]) -> Analysis:
+        model, threshold = self._model, self._settings.threshold
+        if job.set_aside_because:
+            with self._stores.files.fetch([held[0].file]) as paths:
+                source = Source(open_file(paths[0]).dataset())
+            threshold = model.threshold if threshold is None else threshold
+            return Analysis(Findings(threshold, model.version, reason=job.set_aside_because), source, None)
+        with self._stores.files.fetch([image.file for image in held]) as paths:
+            return analyse_series(
+                paths, model, threshold=threshold, on_stage=lambda _: jobs.check(self._database, job.lease)
+            )
+
+
+def _describe(error: Exception) -> str:
+    """In words that may go into a result."""
+    if isinstance(error, FileNotFoundError):
+        return "a stored file is missing"
+    if isinstance(error, MemoryError):
+        return "the worker ran out of memory"
+    return str(error) if isinstance(error, ReadError) else f"an internal error ({type(error).__name__})"
+
+
+def run(process: Process) -> None:
+    settings = process.settings
+    # When the processor or memory is short, reception comes first.
+    os.nice(settings.workers.nice)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    worker = Worker(settings, open_stores(settings), load_model(settings.model), process.vitals)
+    signing_in = repeat_in_thread("signing in", worker.sign_in, process.stop, workers.ALIVE_S / 4)
+    log.info("worker ready")
+    repeat("analysis", worker.step, process.stop)
+    signing_in.join()
+    worker.sign_out()

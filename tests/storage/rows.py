@@ -1,0 +1,80 @@
+"""Rows for tests, put in through the storage package's own functions."""
+
+from dataclasses import replace
+from itertools import count
+
+from sqlalchemy import select, update
+
+from storage import images, jobs, results, schema, studies, worklist
+from storage.images import Image, SeriesTags, StudyTags
+from storage.jobs import Recipe
+from storage.results import NewResult, StoredObject
+from storage.studies import Choice, Decision
+
+RECIPE = Recipe("model-1", "{}")
+_numbers = count()
+
+
+def image(series="1.1", sop="1", *, content="a", study=None, **fields):
+    tags = study if isinstance(study, StudyTags) else StudyTags(study or f"study-{series}")
+    key = f"images/{next(_numbers)}.dcm"
+    return replace(Image(tags, SeriesTags(series), sop, sop + content, key, "who", {}, "CT1", "t1"), **fields)
+
+
+def add(database, *new):
+    with database.writing() as connection:
+        return images.add_images(connection, new, 0)
+
+
+def queue_series(database, uid="1.1", **fields):
+    """A settled, chosen series with an open job. Returns its ID."""
+    add(database, image(uid, **fields))
+    with database.writing() as connection:
+        row = connection.execute(select(schema.series).where(schema.series.c.series_uid == uid)).one()
+        studies.decide(connection, row, Decision(Choice.CHOSEN))
+        studies.schedule(connection, row.study_id, None)
+        jobs.enqueue(connection, row.id, "digest", RECIPE)
+    return row.id
+
+
+def result(fingerprint="f", outcome="findings"):
+    objects = (StoredObject("sr", "sr.dcm", "1.2", "9.1"), StoredObject("seg", "seg.dcm", "1.3", "9.2"))
+    return NewResult(RECIPE.model, outcome, None, 2, fingerprint, f"results/{next(_numbers)}/", objects)
+
+
+def publish_next(database, destinations=("pacs",), made=None, **fields):
+    """Finish the next job and publish its result. Returns the result's ID."""
+    job = jobs.claim(database, RECIPE, 60)
+    with database.writing() as connection:
+        jobs.finish(connection, job, made or result(**fields))
+        stored = results.get_result(connection, jobs.current_job(connection, job.series_id).result_id)
+        results.publish(connection, stored, destinations)
+        row = connection.execute(select(schema.series).where(schema.series.c.id == job.series_id)).one()
+        studies.decide(connection, row, Decision(Choice.CHOSEN, deliverable=True))
+        studies.schedule(connection, row.study_id, None)
+    return stored.id
+
+
+def pass_time(database, seconds):
+    """Make everything that is due, or was changed, that much older."""
+    with database.writing() as connection:
+        for column in (
+            schema.jobs.c.due_at,
+            schema.deliveries.c.due_at,
+            schema.trash.c.due_at,
+            schema.studies.c.changed_at,
+            schema.studies.c.review_at,
+            schema.series.c.last_image_at,
+        ):
+            connection.execute(update(column.table).values({column: column - seconds}))
+
+
+def entries(database, **search):
+    with database.reading() as connection:
+        return worklist.find(connection, worklist.Search(**search))
+
+
+def table(database, name):
+    with database.reading() as connection:
+        found = schema.metadata.tables[name]
+        return connection.execute(select(found).order_by(*found.primary_key)).all()

@@ -1,0 +1,90 @@
+import pytest
+
+from storage import deliveries, jobs, results
+from storage.leases import LeaseLost
+from tests.storage.rows import RECIPE, add, entries, image, pass_time, publish_next, queue_series, table
+
+
+def claim(database, destination="pacs"):
+    return deliveries.claim(database, destination, 60)
+
+
+def requeue(database, series_id):
+    with database.writing() as connection:
+        jobs.enqueue(connection, series_id, "more images", RECIPE)
+
+
+def test_each_destination_is_served_on_its_own(database):
+    queue_series(database)
+    publish_next(database, ["pacs", "viewer"])
+    to_pacs, to_viewer = claim(database), claim(database, "viewer")
+    with database.writing() as connection:
+        deliveries.postpone(connection, to_pacs, ["9.1"], "it is down")
+        deliveries.succeed(connection, to_viewer, ["9.1", "9.2"])
+    assert [(entry.state, entry.reason) for entry in entries(database)] == [
+        ("delivering", "pacs: it is down")
+    ]
+    pass_time(database, 1)
+    assert claim(database).sent == {"9.1"}
+
+
+def test_a_destination_that_is_down_is_tried_every_minute_for_ever(database):
+    queue_series(database)
+    publish_next(database)
+    for _ in range(30):
+        delivery = claim(database)
+        with database.writing() as connection:
+            deliveries.postpone(connection, delivery, [], "it is down")
+        pass_time(database, 60)
+    assert [event.kind for event in table(database, "events")].count("not sent yet") == 1
+
+
+def test_a_refusal_is_final_after_some_tries_and_a_resend_starts_afresh(database):
+    series_id = queue_series(database)
+    result_id = publish_next(database)
+    for _ in range(deliveries.MAX_REFUSALS):
+        delivery = claim(database)
+        with database.writing() as connection:
+            deliveries.refuse(connection, delivery, ["9.1"], "status C000", final=False)
+        pass_time(database, 60)
+    assert (claim(database), entries(database)[0].state) == (None, "refused")
+    with database.writing() as connection:
+        deliveries.resend(connection, series_id, result_id, ["pacs"])
+    assert claim(database).sent == set()
+
+
+def test_a_late_image_stops_a_delivery_between_two_objects(database):
+    queue_series(database)
+    publish_next(database)
+    delivery = claim(database)
+    with database.writing() as connection:
+        assert deliveries.clear_to_send(connection, delivery, [])
+    add(database, image(sop="2"))
+    with database.writing() as connection:
+        assert not deliveries.clear_to_send(connection, delivery, ["9.1"])
+    assert claim(database) is None
+
+
+def test_a_replacement_cancels_the_old_delivery_and_inherits_its_destinations(database):
+    series_id = queue_series(database)
+    old = publish_next(database)
+    delivery = claim(database)
+    requeue(database, series_id)
+    new = publish_next(database, ["viewer"], fingerprint="g")
+    with pytest.raises(LeaseLost), database.writing() as connection:
+        deliveries.clear_to_send(connection, delivery, [])
+    states = [(row.result_id, row.destination, row.state) for row in table(database, "deliveries")]
+    assert states == [(old, "pacs", "cancelled"), (new, "pacs", "open"), (new, "viewer", "open")]
+    assert [row.replaced_by_id for row in table(database, "results")] == [new, None]
+
+
+def test_only_a_result_that_may_have_been_seen_is_a_predecessor(database):
+    series_id = queue_series(database)
+    seen = publish_next(database)
+    delivery = claim(database)
+    with database.writing() as connection:
+        deliveries.clear_to_send(connection, delivery, [])
+    requeue(database, series_id)
+    publish_next(database, fingerprint="never sent")
+    with database.reading() as connection:
+        assert [row.id for row in results.predecessors(connection, series_id)] == [seen]

@@ -1,0 +1,65 @@
+import stat
+
+import pytest
+
+from storage.files import FolderStore, S3Store, StoreUnavailable
+from tests.peers import s3
+from tests.peers.network import free_port
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    with s3.SeaweedFS(tmp_path_factory.mktemp("s3") / "volumes") as server:
+        yield server
+
+
+def bucket(endpoint, scratch, secret=s3.SECRET):
+    options = {
+        "endpoint_url": endpoint,
+        "key": s3.KEY,
+        "secret": secret,
+        "client_kwargs": {"region_name": s3.REGION},
+    }
+    return S3Store(f"s3://{s3.BUCKET}/{scratch.name}", scratch, **options)
+
+
+@pytest.mark.parametrize("kind", ["folder", "s3"])
+def test_what_is_put_can_be_fetched_until_it_is_deleted(kind, request, tmp_path):
+    if kind == "folder":
+        store = FolderStore(tmp_path / "store")
+    else:
+        store = bucket(request.getfixturevalue("seaweed").endpoint, tmp_path)
+    files = {}
+    for number, key in enumerate(("results/1/z.dcm", "results/1/a.dcm", "results/10/a.dcm", "images/b.dcm")):
+        files[key] = tmp_path / str(number)
+        files[key].write_text(key)
+    store.put(files)
+    store.put(dict(list(files.items())[:1]))
+    for path in files.values():
+        path.unlink()
+    with store.fetch(list(files)) as paths:
+        assert [path.read_text() for path in paths] == list(files)
+    store.delete(["results/1/", "images/b.dcm", "images/never.dcm", "results/never/"])
+    for key in ("results/1/a.dcm", "images/b.dcm"):
+        with pytest.raises(FileNotFoundError), store.fetch([key]):
+            pass
+    with store.fetch(["results/10/a.dcm"]) as paths:
+        assert paths[0].read_text() == "results/10/a.dcm"
+
+
+def test_folders_are_private(tmp_path):
+    (tmp_path / "file").touch()
+    FolderStore(tmp_path / "store").put({"a/b/c": tmp_path / "file"})
+    assert {stat.S_IMODE((tmp_path / name).stat().st_mode) for name in ("store", "store/a", "store/a/b")} == {
+        0o700
+    }
+
+
+def test_a_wrong_secret_is_an_outage_not_a_missing_file(seaweed, tmp_path):
+    with pytest.raises(StoreUnavailable), bucket(seaweed.endpoint, tmp_path, "wrong").fetch(["a"]):
+        pass
+
+
+def test_a_server_that_is_down_is_an_outage_not_a_missing_file(tmp_path):
+    with pytest.raises(StoreUnavailable), bucket(f"http://127.0.0.1:{free_port()}", tmp_path).fetch(["a"]):
+        pass
