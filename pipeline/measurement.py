@@ -19,7 +19,7 @@ def measure(volume: Volume, outline: Outline) -> Measurements:
     hu = volume.hu[outline.box][outline.mask]
     pixels = outline.mask.sum(axis=(1, 2))
     # Where spacing is uneven, a voxel counts for the volume that it stands for.
-    mean_hu = float(np.average(hu, weights=np.repeat(geometry.voxel_ml[outline.box[0]], pixels)))
+    mean_hu = round(float(np.average(hu, weights=np.repeat(geometry.voxel_ml[outline.box[0]], pixels))), 6)
     max_hu = float(hu.max())
 
     diameters = {int(z): _diameters_mm(outline.mask[z], geometry) for z in np.flatnonzero(pixels)}

@@ -16,7 +16,7 @@ from pipeline.cases import KnownLesion, LabelledScan
 from pipeline.geometry import Geometry, Point
 from pipeline.volume import AIR_HU, Outline, Volume
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 Frame = tuple[Field, Field, Field]
 
 MATRIX = 256

@@ -1,12 +1,9 @@
 """The kinds of result object. Imports nothing heavy, so that configuration and the receiver can use it."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from pydicom import Dataset
 
 MANUFACTURER = "spinecad"
+"""On every object, so that the reader knows a result that comes back."""
 
 
 class Kind(StrEnum):
@@ -28,8 +25,3 @@ SOP_CLASS_UIDS = {
     Kind.GSPS: "1.2.840.10008.5.1.4.1.1.11.1",  # Grayscale Softcopy Presentation State
     Kind.KOS: "1.2.840.10008.5.1.4.1.1.88.59",  # Key Object Selection Document
 }
-
-
-def is_own_result(header: "Dataset") -> bool:
-    """Whether spinecad made this object as a result. A CT that it wrote, such as the phantom, is not one."""
-    return header.get("Manufacturer") == MANUFACTURER and header.get("SOPClassUID") in SOP_CLASS_UIDS.values()

@@ -12,9 +12,9 @@ from dicom_node.results import wording
 from dicom_node.results.colours import AMBER
 from dicom_node.results.kinds import Kind
 from dicom_node.results.pictures.sections import WINDOW_HU
-from dicom_node.results.report import lines_on
+from dicom_node.results.regions import lines_on, slices_of
 from dicom_node.results.result import Result
-from dicom_node.results.series import ResultSeries, long_string
+from dicom_node.results.series import ResultSeries
 from pipeline.findings import Lesion
 
 _LAYER = "LESIONS"
@@ -25,8 +25,8 @@ def build_presentation_states(result: Result) -> list[Dataset]:
     series = ResultSeries(result, Kind.GSPS)
     marks: dict[int, list[Lesion]] = defaultdict(list)
     for lesion in result.findings.lesions:
-        for z in np.flatnonzero(lesion.outline.mask.any(axis=(1, 2))).tolist():
-            marks[lesion.outline.corner_zyx[0] + z].append(lesion)
+        for z in slices_of(lesion.outline):
+            marks[z].append(lesion)
     groups = list(_slices_by_rescale(result).items())
     marked = [(rescale, slices) for rescale, slices in groups if marks.keys() & slices]
     return [_state(result, series, rescale, slices, marks) for rescale, slices in marked or groups[:1]]
@@ -60,7 +60,7 @@ def _state(
     built = hd.pr.GrayscaleSoftcopyPresentationState(
         referenced_images=[image],
         content_label="REVISED" if result.revision else "LESIONS",
-        content_description=long_string(f"{wording.brief(result.findings)}. Research use only"),
+        content_description=wording.stamp(result),
         graphic_layers=[hd.pr.GraphicLayer(_LAYER, 1, display_color=hd.color.CIELabColor.from_rgb(*AMBER))],
         modality_lut_transformation=hd.ModalityLUTTransformation(rescale[1], rescale[0], "HU"),
         voi_lut_transformations=[hd.pr.SoftcopyVOILUTTransformation((low + high) / 2, float(high - low))],
@@ -94,10 +94,11 @@ def _references(result: Result, slices: Sequence[int]) -> list[Dataset]:
 
 def _banner(result: Result) -> Dataset:
     """Names no image, and so stands on all of them (PS3.3 C.10.5)."""
-    text = f"{'REVISED. ' if result.revision else ''}spinecad: {wording.brief(result.findings)}. Research use only"
     banner = Dataset()
     banner.GraphicLayer = _LAYER
-    banner.TextObjectSequence = [hd.pr.TextObject(text, "DISPLAY", bounding_box=(0.1, 0.94, 0.9, 0.99))]
+    banner.TextObjectSequence = [
+        hd.pr.TextObject(wording.stamp(result), "DISPLAY", bounding_box=(0.1, 0.94, 0.9, 0.99))
+    ]
     return banner
 
 

@@ -5,42 +5,39 @@ from collections.abc import Sequence
 import highdicom as hd
 import numpy as np
 from pydicom import Dataset
+from pydicom import Sequence as ItemSequence
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from dicom_node.results import concepts, wording
 from dicom_node.results.kinds import MANUFACTURER, Kind
+from dicom_node.results.regions import lines_on, slices_of
 from dicom_node.results.result import Result, SignOff
 from dicom_node.results.series import ALGORITHM, ResultSeries, algorithm_version, device_uid, long_string
 from dicom_node.results.study import as_it_is
 from pipeline.findings import Findings, Lesion, Outcome
 from pipeline.geometry import Floats
-from pipeline.measurement import edges
 
 _QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
 
 def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
     """Each lesion refers to its segment, or carries its own outlines if there is no SEG."""
-    root = hd.sr.ContainerContentItem(codes.DCM.ImagingMeasurementReport, template_id="1500")
+    root = hd.sr.ContainerContentItem(
+        codes.DCM.ImagingMeasurementReport, is_content_continuous=False, template_id="1500"
+    )
     # highdicom's MeasurementReport cannot be empty, though the template can: it then needs the evaluations.
-    root.ContentSequence = [
-        *hd.sr.LanguageOfContentItemAndDescendants(Code("en-US", "RFC5646", "English (United States)")),
-        *observers(result),
+    content = [
+        *hd.sr.LanguageOfContentItemAndDescendants(
+            hd.sr.CodedConcept("en-US", "RFC5646", "English (United States)")
+        ),
+        *_observers(result),
         hd.sr.CodeContentItem(
             codes.DCM.ProcedureReported, codes.LN.CTUnspecifiedBodyRegion, "HAS CONCEPT MOD"
         ),
         _container(_QUALITATIVE_EVALUATIONS, _evaluations(result)),
     ]
-    if result.findings.lesions:
-        groups = [
-            group for lesion in result.findings.lesions for group in _groups(result, lesion, segmentation)
-        ]
-        algorithm = hd.sr.AlgorithmIdentification(
-            ALGORITHM, algorithm_version(result), parameters=[f"threshold {result.findings.threshold:.3g}"]
-        )
-        root.ContentSequence.append(_container(codes.DCM.ImagingMeasurements, [*algorithm, *groups]))
-
+    root.ContentSequence = ItemSequence(content)
     series, sign_off = ResultSeries(result, Kind.SR), result.sign_off
     built = hd.sr.Comprehensive3DSR(
         evidence=evidence(result, series) + ([segmentation] if segmentation else []),
@@ -48,11 +45,14 @@ def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
         is_complete=True,
         is_final=sign_off is not None,
         is_verified=sign_off is not None,
-        verifying_observer_name=sign_off and _person_name(sign_off),
-        verifying_organization=sign_off and long_string(sign_off.organisation),
+        verifying_observer_name=_person_name(sign_off) if sign_off else None,
+        verifying_organization=long_string(sign_off.organisation) if sign_off else None,
         previous_versions=(result.revision and result.revision.earlier_reports) or None,
         **series.next_object(),
     )
+    # Added afterwards because the constructor copies and searches its content, which doubles the cost.
+    if result.findings.lesions:
+        built.ContentSequence.append(_imaging_measurements(result, segmentation))
     return series.finish(built)
 
 
@@ -66,7 +66,7 @@ def evidence(result: Result, series: ResultSeries) -> list[Dataset]:
     return objects
 
 
-def observers(result: Result) -> list[hd.sr.ContentItem]:
+def _observers(result: Result) -> list[Dataset]:
     device = hd.sr.DeviceObserverIdentifyingAttributes(
         device_uid(result),
         name=ALGORITHM,
@@ -85,9 +85,9 @@ def _person_name(sign_off: SignOff) -> str:
     return name.removesuffix("^") if name.count("^") > 1 else name
 
 
-def _container(name: Code, items: Sequence[hd.sr.ContentItem]) -> hd.sr.ContainerContentItem:
+def _container(name: Code, items: Sequence[Dataset]) -> hd.sr.ContainerContentItem:
     container = hd.sr.ContainerContentItem(name, is_content_continuous=False, relationship_type="CONTAINS")
-    container.ContentSequence = items
+    container.ContentSequence = ItemSequence(items)
     return container
 
 
@@ -95,7 +95,7 @@ def _text(name: Code, text: str) -> hd.sr.TextContentItem:
     return hd.sr.TextContentItem(name, text, "CONTAINS")
 
 
-def _evaluations(result: Result) -> list[hd.sr.ContentItem]:
+def _evaluations(result: Result) -> list[Dataset]:
     findings = result.findings
     items = [
         _text(codes.DCM.Summary, wording.headline(result)),
@@ -121,41 +121,59 @@ def _outcome(findings: Findings) -> Code:
     return codes.DCM.AllAlgorithmsSucceededWithoutFindings
 
 
-def _groups(result: Result, lesion: Lesion, segmentation: Dataset | None) -> list[hd.sr.ContentItem]:
-    """A box on the key slice, then the measurements. OHIF shows nothing of a report without the box."""
-    tracking = hd.sr.TrackingIdentifier(result.tracking_uids[lesion.number], wording.lesion_name(lesion))
-    box = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-        tracking,
-        referenced_region=_region(result, lesion.measurements.key_slice, _box(result, lesion)),
-        geometric_purpose=codes.SCT.BoundedBy,
+def _imaging_measurements(result: Result, segmentation: Dataset | None) -> hd.sr.ContainerContentItem:
+    lesions, threshold = result.findings.lesions, f"threshold {result.findings.threshold:.3g}"
+    items = list(hd.sr.AlgorithmIdentification(ALGORITHM, algorithm_version(result), [threshold]))
+    for lesion in lesions:
+        # OHIF shows nothing of a report that has only volumetric groups.
+        items.append(_planar_group(result, lesion, codes.SCT.BoundedBy, _box(result, lesion)))
+        # PixelMed's validator holds every group to TID 1410 when a report has exactly one image region.
+        if len(lesions) == 1:
+            outline = max(lines_on(lesion, lesion.measurements.key_slice), key=len)
+            items.append(_planar_group(result, lesion, codes.DCM.Outline, outline))
+        items.append(_volumetric_group(result, lesion, segmentation))
+    return _container(codes.DCM.ImagingMeasurements, items)
+
+
+def _tracking(result: Result, lesion: Lesion) -> hd.sr.TrackingIdentifier:
+    return hd.sr.TrackingIdentifier(result.tracking_uids[lesion.number], wording.lesion_name(lesion))
+
+
+def _planar_group(result: Result, lesion: Lesion, purpose: Code, points: Floats) -> Dataset:
+    return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        _tracking(result, lesion),
+        referenced_region=_region(result, lesion.measurements.key_slice, points),
+        geometric_purpose=purpose,
         finding_type=concepts.FINDING,
         finding_sites=[_site(lesion)],
-    )
-    outline = lesion.outline
-    measurements = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
-        tracking,
-        referenced_segment=segmentation
-        and hd.sr.ReferencedSegment(
+    )[0]
+
+
+def _volumetric_group(result: Result, lesion: Lesion, segmentation: Dataset | None) -> Dataset:
+    segment = regions = None
+    if segmentation:
+        segment = hd.sr.ReferencedSegment(
             segmentation.SOPClassUID,
             segmentation.SOPInstanceUID,
             lesion.number,
             source_series=hd.sr.SourceSeriesForSegmentation(result.images.series_uid),
-        ),
-        referenced_regions=None
-        if segmentation
-        else [
-            _region(result, z, line)
-            for z in range(outline.box[0].start, outline.box[0].stop)
-            for line in lines_on(lesion, z)
-        ],
+        )
+    else:
+        regions = [
+            _region(result, z, line) for z in slices_of(lesion.outline) for line in lines_on(lesion, z)
+        ]
+    group = hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        _tracking(result, lesion),
+        referenced_segment=segment,
+        referenced_regions=regions,
         finding_category=concepts.CATEGORY,
         finding_type=concepts.FINDING,
         finding_sites=[_site(lesion), hd.sr.FindingSite(concepts.part(lesion.place))],
         measurements=_measurements(lesion),
-    )
+    )[0]
     if lesion.measurements.possible_bone_island:
-        measurements[0].ContentSequence.append(_text(codes.DCM.Comment, wording.BONE_ISLAND.capitalize()))
-    return [box[0], measurements[0]]
+        group.ContentSequence.append(_text(codes.DCM.Comment, wording.BONE_ISLAND.capitalize()))
+    return group
 
 
 def _site(lesion: Lesion) -> hd.sr.FindingSite:
@@ -174,12 +192,6 @@ def _measurements(lesion: Lesion) -> list[hd.sr.Measurement]:
         (codes.DCM.CertaintyOfFinding, 100 * lesion.score, 1, units.Percent),
     ]
     return [hd.sr.Measurement(name, round(float(value), digits), unit) for name, value, digits, unit in rows]
-
-
-def lines_on(lesion: Lesion, z: int) -> list[Floats]:
-    """The lesion's closed outlines on a slice, as (column, row) from the image's corner (PS3.3 C.18.6.1.2)."""
-    first, *corner = lesion.outline.corner_zyx
-    return [(line + corner + 0.5)[:, ::-1] for line in edges(lesion.outline.mask[z - first])]
 
 
 def _box(result: Result, lesion: Lesion) -> Floats:

@@ -10,7 +10,7 @@ from dicom_node.results.kinds import Kind
 from dicom_node.results.pictures.key_image import draw_key_image
 from dicom_node.results.pictures.summary import draw_summary
 from dicom_node.results.result import Result
-from dicom_node.results.series import ResultSeries
+from dicom_node.results.series import ResultSeries, long_text
 
 
 def build_pictures(result: Result) -> dict[str, Dataset]:
@@ -35,7 +35,7 @@ def build_pictures(result: Result) -> dict[str, Dataset]:
         dataset.ConversionType = "WSD"
         dataset.BodyPartExamined = "SPINE"
         dataset.BurnedInAnnotation = "NO"  # That is, none that identifies the patient (PS3.3 C.7.6.1).
-        dataset.ImageComments = comment[:10240]
+        dataset.ImageComments = long_text(comment)
         return dataset
 
     pictures = {}

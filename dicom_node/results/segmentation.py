@@ -11,9 +11,17 @@ from pydicom.valuerep import format_number_as_ds
 from dicom_node.results import concepts, wording
 from dicom_node.results.colours import lesion_colour
 from dicom_node.results.kinds import Kind
+from dicom_node.results.regions import slices_of
 from dicom_node.results.result import Result
-from dicom_node.results.series import ALGORITHM, ResultSeries, algorithm_version, long_string, source_series
-from dicom_node.results.study import as_it_is
+from dicom_node.results.series import (
+    ALGORITHM,
+    ResultSeries,
+    algorithm_version,
+    long_string,
+    long_text,
+    source_series,
+)
+from dicom_node.results.study import as_it_is, item_of
 from dicom_node.results.tracking import uid_from
 from pipeline.findings import Lesion
 from pipeline.geometry import Floats, Geometry
@@ -41,11 +49,11 @@ def build_segmentation(result: Result) -> Dataset:
         segmentation_type="BINARY",
         segment_descriptions=segments,
         content_label="REVISED" if result.revision else "LESIONS",
-        content_description=long_string(f"{wording.brief(result.findings)}. Research use only"),
+        content_description=wording.stamp(result),
         **series.next_object(),
     )
     dataset = series.finish(built)
-    dataset.ImageComments = wording.headline(result)[:10240]
+    dataset.ImageComments = long_text(wording.headline(result))
     dataset.BodyPartExamined = "SPINE"
     frame_of_reference = result.images.header.text("FrameOfReferenceUID")
     dataset.add(as_it_is("FrameOfReferenceUID", frame_of_reference or uid_from(result.images.series_uid)))
@@ -104,9 +112,9 @@ def _add_frames(dataset: Dataset, result: Result, outlines: Sequence[Outline]) -
     geometry = result.volume.geometry
     _, rows, columns = result.volume.hu.shape
     frames = [
-        (number, outline, outline.corner_zyx[0] + z)
+        (number, outline, z)
         for number, outline in enumerate(outlines, 1)
-        for z in np.flatnonzero(outline.mask.any(axis=(1, 2))).tolist() or [0]
+        for z in slices_of(outline) or outline.corner_zyx[:1]
     ]
     # Frames follow one another without padding (PS3.5 8.1.1), so one may start in the middle of a byte.
     bits = np.zeros((len(frames) * rows * columns + 15) // 16 * 2, np.uint8)
@@ -133,7 +141,7 @@ def _overlap(outlines: Sequence[Outline], shape: tuple[int, ...]) -> bool:
 
 def _shared_groups(geometry: Geometry) -> Dataset:
     _, row_mm, column_mm = geometry.spacing_zyx_mm
-    measures = _item(
+    measures = item_of(
         PixelSpacing=_decimals(np.array([row_mm, column_mm])),
         SliceThickness=_decimals(np.array([geometry.thickness_mm])),
     )
@@ -144,9 +152,9 @@ def _shared_groups(geometry: Geometry) -> Dataset:
     if np.abs(heights - counts * step_mm).max() < 0.1 * step_mm:
         measures.SpacingBetweenSlices = _decimals(np.array([step_mm]))
     cosines = np.r_[geometry.column_step_lps_mm / column_mm, geometry.row_step_lps_mm / row_mm]
-    return _item(
+    return item_of(
         PixelMeasuresSequence=[measures],
-        PlaneOrientationSequence=[_item(ImageOrientationPatient=_decimals(cosines))],
+        PlaneOrientationSequence=[item_of(ImageOrientationPatient=_decimals(cosines))],
     )
 
 
@@ -154,25 +162,19 @@ def _slice_groups(result: Result, geometry: Geometry, z: int) -> Dataset:
     source = result.images[z].reference()
     source.PurposeOfReferenceCodeSequence = [_PURPOSE]
     source.SpatialLocationsPreserved = "YES"
-    return _item(
-        DerivationImageSequence=[_item(SourceImageSequence=[source], DerivationCodeSequence=[_DERIVATION])],
-        PlanePositionSequence=[_item(ImagePositionPatient=_decimals(geometry.positions_lps_mm[z]))],
+    return item_of(
+        DerivationImageSequence=[item_of(SourceImageSequence=[source], DerivationCodeSequence=[_DERIVATION])],
+        PlanePositionSequence=[item_of(ImagePositionPatient=_decimals(geometry.positions_lps_mm[z]))],
     )
 
 
 def _frame(segment_number: int, position_rank: int, slice_groups: Dataset) -> Dataset:
-    frame = _item(
-        FrameContentSequence=[_item(DimensionIndexValues=[segment_number, position_rank])],
-        SegmentIdentificationSequence=[_item(ReferencedSegmentNumber=segment_number)],
+    frame = item_of(
+        FrameContentSequence=[item_of(DimensionIndexValues=[segment_number, position_rank])],
+        SegmentIdentificationSequence=[item_of(ReferencedSegmentNumber=segment_number)],
     )
     frame.update(slice_groups)
     return frame
-
-
-def _item(**values: object) -> Dataset:
-    item = Dataset()
-    item.update(values)
-    return item
 
 
 def _decimals(values: Floats) -> list[str]:

@@ -13,11 +13,11 @@ from pydicom.uid import CTImageStorage, generate_uid
 from dicom_node.results import wording
 from dicom_node.results.kinds import MANUFACTURER, Kind
 from dicom_node.results.result import Result
-from dicom_node.results.study import TYPE_2, as_it_is, clean_study
+from dicom_node.results.study import TYPE_2, as_it_is, clean_study, item_of
 from dicom_node.results.tracking import uid_from
 
 ALGORITHM = "spinecad"
-_NAMES = {Kind.PICTURES: "pictures", Kind.SR: "report", Kind.SEG: "SEG", Kind.GSPS: "marks", Kind.KOS: "key"}
+_NAMES = {Kind.PICTURES: "images", Kind.SR: "report", Kind.SEG: "SEG", Kind.GSPS: "marks", Kind.KOS: "key"}
 
 
 @cache
@@ -26,8 +26,18 @@ def software_version() -> str:
 
 
 def long_string(text: str) -> str:
-    """Fit for VR LO or PN, whose limit some readers count in bytes."""
-    return wording.plain(text.replace("\\", "/")).encode()[:64].decode(errors="ignore")
+    """Fit for VR LO or PN."""
+    return _cut(wording.plain(text.replace("\\", "/")), 64)
+
+
+def long_text(text: str) -> str:
+    """Fit for VR LT."""
+    return _cut(text, 10240)
+
+
+def _cut(text: str, limit: int) -> str:
+    """The standard counts characters, but some readers count bytes."""
+    return text.encode()[:limit].decode(errors="ignore")
 
 
 def algorithm_version(result: Result) -> str:
@@ -60,10 +70,8 @@ class ResultSeries:
     def stand_in(self) -> Dataset:
         """The source's first object, with its UIDs and nothing else of its own."""
         first = self._result.images.objects[0]
-        dataset = Dataset()
-        dataset.update(dict.fromkeys((*TYPE_2, "PatientName", "PatientID", "AccessionNumber")))
-        dataset.SOPClassUID = CTImageStorage
-        dataset.Modality = "CT"
+        empty = dict.fromkeys((*TYPE_2, "PatientName", "PatientID", "AccessionNumber"))
+        dataset = item_of(SOPClassUID=CTImageStorage, Modality="CT", **empty)
         dataset.add(as_it_is("SOPInstanceUID", first.sop_instance_uid))
         dataset.add(as_it_is("SeriesInstanceUID", self._result.images.series_uid))
         dataset.add(self._study["StudyInstanceUID"])
@@ -75,13 +83,13 @@ class ResultSeries:
         result = self._result
         revision = min(result.revision.number, 9) if result.revision else 0
         source_number = (result.images.series_number or 0) % 1000
-        revised = f"REVISED {result.revision.number} " if result.revision else ""
+        revised = "REVISED " if result.revision else ""
         # What matters most comes first, since study lists cut descriptions short.
-        description = f"{revised}spinecad: {wording.brief(result.findings)} ({_NAMES[self._kind]})"
+        description = f"{revised}spinecad: {wording.brief(result.findings)} ({_NAMES[self._kind]}) RESEARCH"
         return {
             "series_instance_uid": self._uid,
             "series_number": 900_000 + 100 * source_number + 10 * revision + list(Kind).index(self._kind) + 1,
-            "series_description": f"{description} RESEARCH" if len(description) <= 55 else description[:64],
+            "series_description": description[:64],
             "sop_instance_uid": generate_uid(None),
             "instance_number": self._count,
             "manufacturer": MANUFACTURER,

@@ -41,7 +41,7 @@ _TYPE_3 = (
 _CODE = ("CodeValue", "CodingSchemeDesignator", "CodeMeaning")
 _ENTITY = ("UniversalEntityID", "UniversalEntityIDType")
 # An item keeps each group of attributes that it has in full, and is dropped if it has none.
-_SEQUENCES = {
+_SEQUENCES: dict[str, list[tuple[str, ...]]] = {
     "IssuerOfPatientIDQualifiersSequence": [_ENTITY],
     "IssuerOfAccessionNumberSequence": [_ENTITY, ("LocalNamespaceEntityID",)],
     "OtherPatientIDsSequence": [("PatientID", "IssuerOfPatientID", "TypeOfPatientID")],
@@ -80,6 +80,13 @@ def clean_study(source: Dataset) -> Dataset:
 def as_it_is(keyword: str, text: str) -> DataElement:
     """An element that is not validated, since pydicom would quote a flawed value in a warning."""
     return DataElement(keyword, dictionary_VR(keyword), text, validation_mode=IGNORE)
+
+
+def item_of(**values: object) -> Dataset:
+    item = Dataset()
+    for keyword, value in values.items():
+        setattr(item, keyword, value)
+    return item
 
 
 def _character_set(dataset: Dataset) -> list[str]:

@@ -10,12 +10,10 @@ from pydicom import Dataset
 from dicom_node.results.images import SourceImages
 from pipeline.findings import Lesion
 
-_TRACKING_UID = "112040"
-
 
 @dataclass(frozen=True)
 class Mark:
-    """The middle of a lesion's box in a report."""
+    """The middle of a planar region in a report."""
 
     tracking_uid: str
     sop_instance_uid: str
@@ -53,16 +51,15 @@ def tracking_uids(
 
 
 def marks_in(item: Dataset) -> Iterator[Mark]:
-    """One for each lesion in a report of ours."""
+    """At least one for each lesion in a report of ours."""
     children = item.get("ContentSequence", ())
-    regions = [child for child in children if child.ValueType == "SCOORD"]
-    if item.get("ContentTemplateSequence") and item.ContentTemplateSequence[0].TemplateIdentifier == "1410":
-        uid = next(
-            each.UID for each in children if each.ConceptNameCodeSequence[0].CodeValue == _TRACKING_UID
-        )
-        image = regions[0].ContentSequence[0].ReferencedSOPSequence[0]
-        column, row = np.reshape(regions[0].GraphicData, (-1, 2))[:4].mean(axis=0) - 0.5
-        yield Mark(uid, image.ReferencedSOPInstanceUID, image.get("ReferencedFrameNumber"), row, column)
+    if "ContentTemplateSequence" in item and item.ContentTemplateSequence[0].TemplateIdentifier == "1410":
+        by_type = {child.ValueType: child for child in children}
+        image = by_type["SCOORD"].ContentSequence[0].ReferencedSOPSequence[0]
+        points = np.reshape(by_type["SCOORD"].GraphicData, (-1, 2))
+        column, row = (points.min(axis=0) + points.max(axis=0)) / 2 - 0.5
+        frame_number = image.get("ReferencedFrameNumber")
+        yield Mark(by_type["UIDREF"].UID, image.ReferencedSOPInstanceUID, frame_number, row, column)
     else:
         for child in children:
             if child.ValueType == "CONTAINER":

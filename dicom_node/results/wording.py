@@ -52,11 +52,16 @@ def title(findings: Findings) -> str:
 
 
 def brief(findings: Findings) -> str:
-    """The outcome in at most 25 characters, for a study list."""
+    """The outcome in a few words, for a study list."""
     if findings.outcome is Outcome.NOT_ANALYSED:
         return "NOT ANALYSED"
     found = counted(len(findings.lesions), "lesion") if findings.lesions else "none found"
-    return found + (", INCOMPLETE" if findings.not_examined else ", see notes" if findings.notes else "")
+    return found + (", part unexamined" if findings.not_examined else ", see notes" if findings.notes else "")
+
+
+def stamp(result: Result) -> str:
+    """The least that any object says, in 64 characters."""
+    return f"{'REVISED. ' if result.revision else ''}spinecad: {brief(result.findings)}. Research only"[:64]
 
 
 def revision_notice(result: Result) -> str | None:
@@ -176,13 +181,14 @@ def report_text(result: Result) -> str:
 
 def _largest(result: Result) -> list[str]:
     lesions = result.findings.lesions
-    largest = sorted(lesions, key=lambda lesion: -lesion.measurements.volume_ml)[:_MOST_LESIONS]
+    by_size = sorted(lesions, key=lambda lesion: -lesion.measurements.volume_ml)
+    largest = by_size[:_MOST_LESIONS] if len(lesions) > _MOST_LESIONS else lesions
     listed = "; ".join(
         f"{site(lesion.place)}, {diameters(lesion)} mm ({lesion_image(result, lesion)})" for lesion in largest
     )
     lines = [f"Largest: {listed}." if len(largest) < len(lesions) else f"{listed[0].upper()}{listed[1:]}."]
     if dense := sum(lesion.measurements.possible_bone_island for lesion in lesions):
-        subject = "It is" if len(lesions) == 1 else "One lesion is" if dense == 1 else f"{dense} lesions are"
+        subject = "It is" if len(lesions) == 1 else "One is" if dense == 1 else f"Each of {dense} is"
         lines.append(f"{subject} {BONE_ISLAND}.")
     return lines
 

@@ -44,7 +44,9 @@ def draw_key_image(result: Result, lesion: Lesion) -> Image.Image:
     foot = _TOP + _SIDE + _FOOT / 2
     write(page, (2 * _MARGIN, foot), wording.DISCLAIMER, 14, GREY)
     if result.findings.not_examined or result.findings.notes:
-        warning = "Incomplete: see the summary" if result.findings.not_examined else "See the summary's notes"
+        warning = (
+            "Part not examined: see summary" if result.findings.not_examined else "See the summary's notes"
+        )
         write(page, (right, foot), warning, 14, RED, bold=True, align=1)
     return page
 

@@ -73,7 +73,7 @@ def _midline(volume: Volume, findings: Findings) -> Floats:
 
 def _fit(findings: Findings, midline: Floats, size: tuple[int, int]) -> _View:
     """All the spine and every lesion, as large as they go."""
-    marked = [each.centre_lps_mm for each in (*findings.lesions, *findings.vertebrae)]
+    marked = [each.centre_lps_mm for group in (findings.lesions, findings.vertebrae) for each in group]
     points = np.concatenate([midline, np.reshape(marked, (-1, 3))])
     spans = [*findings.examined_z_mm, *(part.z_mm for part in findings.not_examined)]
     z = np.r_[points[:, 2], np.ravel(spans)]

@@ -35,7 +35,7 @@ def sample(volume: Volume, points_lps_mm: Floats, index_zyx: Floats) -> np.ndarr
 
 
 def draw_edge(picture: Image.Image, share: np.ndarray, corner: Floats, scale: float, colour: Colour) -> None:
-    """A thin line round a shape. `share` is sampled every `scale` pixels, its first sample at `corner` (x, y)."""
+    """A thin line round a shape that is sampled every `scale` pixels, from `corner` (x, y) on."""
     if not share.any():
         return
     lines = [

@@ -1,9 +1,14 @@
 """Findings made by hand on scans that went through the real writer and reader."""
 
+from io import BytesIO
+
 import numpy as np
+import pydicom
 
 from dicom_node.ct_writer import write_ct_series
 from dicom_node.reading.scan import read_scan
+from dicom_node.results.kinds import Kind
+from dicom_node.results.objects import build_objects
 from pipeline.findings import Findings, Lesion, Place
 from pipeline.geometry import Geometry
 from pipeline.measurement import measure
@@ -17,8 +22,8 @@ PLACES = (
 
 
 def noise(shape=(12, 50, 43), heights_mm=None, rotation=None, pixel_mm=(0.8, 0.8), seed=0):
-    """Dark noise. Its frames do not fill whole bytes. `rotation` turns the slices but not the table."""
-    hu = np.random.default_rng(seed).integers(-1000, 100, shape, dtype=np.int16)
+    """Soft tissue. Its frames do not fill whole bytes. `rotation` turns the slices but not the table."""
+    hu = np.random.default_rng(seed).integers(20, 60, shape, dtype=np.int16)
     heights_mm = 2.5 * np.arange(shape[0]) if heights_mm is None else heights_mm
     positions = np.array([(-20, -30, z - 100) for z in heights_mm], dtype=float)
     column, row, _ = np.eye(3) if rotation is None else rotation.T
@@ -63,3 +68,31 @@ def findings_of(volume, outlines=(), places=PLACES, **fields):
     z = volume.geometry.positions_lps_mm[:, 2]
     defaults = {"threshold": 0.5, "model_version": "test-1", "examined_z_mm": ((z[0] - 1.25, z[-1] + 1.25),)}
     return Findings(**defaults | fields, lesions=tuple(lesions))
+
+
+def written(folder, scan, findings, kinds=tuple(Kind), **options):
+    """A result's files, by name without the extension."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = {}
+    for each in build_objects(scan.source, scan.volume, findings, kinds, **options):
+        paths[each.name.removesuffix(".dcm")] = folder / each.name
+        (folder / each.name).write_bytes(each.encoded())
+    return paths
+
+
+def received(scan, findings, kinds=tuple(Kind), **options):
+    """A result's objects as a PACS would read them, by name without the extension."""
+    objects = build_objects(scan.source, scan.volume, findings, kinds, **options)
+    return {each.name.removesuffix(".dcm"): pydicom.dcmread(BytesIO(each.encoded())) for each in objects}
+
+
+def items_named(item, meaning):
+    """The content items of a report, at any depth, that have this concept name."""
+    for child in item.get("ContentSequence", ()):
+        if "ConceptNameCodeSequence" in child and child.ConceptNameCodeSequence[0].CodeMeaning == meaning:
+            yield child
+        yield from items_named(child, meaning)
+
+
+def text_of(report, meaning):
+    return " ".join(item.TextValue for item in items_named(report, meaning) if item.ValueType == "TEXT")

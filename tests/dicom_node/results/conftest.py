@@ -1,0 +1,12 @@
+import pytest
+
+from tests.dicom_node.results.examples import findings_of, noise, scanned, three_balls
+
+
+@pytest.fixture(scope="session")
+def example(tmp_path_factory):
+    """A scan of series 4, and findings of its three lesions."""
+    volume = noise()
+    outlines = three_balls(volume)
+    scan = scanned(volume, tmp_path_factory.mktemp("ct"), SeriesNumber=4)
+    return scan, findings_of(scan.volume, outlines)
