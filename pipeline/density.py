@@ -1,0 +1,59 @@
+"""The two pictures that tier 1 compares: the spine without its cortex, and what is normal for this patient."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from pipeline.anatomy import Anatomy
+from pipeline.filters import dilate, erode, smooth
+from pipeline.grid import Grid, Image
+from pipeline.volume import Mask
+
+
+@dataclass(frozen=True)
+class DensityParameters:
+    cortex_mm: float = 2
+    """An opening of this radius removes cortex, and keeps any lesion 5 mm across."""
+    neighbours_mm: float = 160
+    """Normal marrow is read from this length of spine, five or more vertebrae, so one ivory one cannot set it."""
+    normal_percentile: float = 40
+    """Below the median, because lesions and endplates only ever raise attenuation."""
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    grid: Grid
+    hu: Image
+    """Attenuation with thin bright structures removed."""
+    searched: Mask
+    """The spine, on the sections that are examined."""
+    marrow_hu: Image
+    """(sections,): the bodies' usual attenuation around each section."""
+    normal_hu: Image
+    """The same in the bodies, and the posterior elements' usual attenuation outside them."""
+
+
+def measure_density(anatomy: Anatomy, parameters: DensityParameters = DensityParameters()) -> Density:
+    spine, grid = anatomy.spine, anatomy.spine.grid
+    radius = round(parameters.cortex_mm / grid.pixel_mm)
+    # Fat and lung are raised to soft tissue, or bone beside them would seem to have a sharper edge.
+    hu = dilate(erode(smooth(np.maximum(grid.hu, 0), grid.voxels(0, 1)), radius), radius)
+    searched = spine.mask & anatomy.coverage.examined[:, None, None]
+
+    def usual_hu(where: Mask) -> Image:
+        sections = np.flatnonzero(where.sum(axis=(1, 2)) > 20)
+        if not len(sections):
+            return np.full(len(hu), np.median(hu[spine.mask]), dtype=np.float32)
+        each = [np.percentile(hu[z][where[z]], parameters.normal_percentile) for z in sections]
+        window = min(int(parameters.neighbours_mm / grid.section_mm), len(each))
+        usual = ndimage.percentile_filter(
+            np.array(each), parameters.normal_percentile, window, mode="reflect"
+        )
+        return smooth(np.interp(np.arange(len(hu)), sections, usual), [10 / grid.section_mm])
+
+    depth_mm = spine.bodies.depth_mm
+    marrow_hu = usual_hu(searched & (depth_mm > 3))
+    arch_hu = np.maximum(usual_hu(erode(searched, 2) & (depth_mm < 0)), marrow_hu)
+    normal_hu = np.where(depth_mm > 0, marrow_hu[:, None, None], arch_hu[:, None, None])
+    return Density(grid, hu, searched, marrow_hu, normal_hu)

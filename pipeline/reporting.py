@@ -1,0 +1,122 @@
+"""From scored detections on the grid to findings on the source's own voxels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.anatomy import Anatomy
+from pipeline.filters import sample
+from pipeline.findings import Candidate, Findings, Lesion
+from pipeline.fragments import group_fragments, outline_together
+from pipeline.geometry import Floats, Point
+from pipeline.grid import Grid
+from pipeline.levels import place_lesion
+from pipeline.measurement import measure
+from pipeline.model import Model
+from pipeline.stages.level_set import Detection
+from pipeline.tier_one import TierOne
+from pipeline.volume import Mask, Outline, Volume
+
+# Candidates that the network finds this likely may be fragments of one lesion. It is not the user's
+# threshold, so that moving that only ever adds or removes whole findings.
+LIKELY = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    found: TierOne
+    committee_scores: Floats
+    passed: Mask
+    view_scores: Floats
+    """(passed, views)."""
+
+
+def report(volume: Volume, anatomy: Anatomy, scored: Scored, model: Model, threshold: float) -> Findings:
+    grid = anatomy.spine.grid
+    candidates, kept = [], []
+    for detection, committee_score, view_scores in _one_per_lesion(scored):
+        centre_lps_mm, score = grid.geometry.to_lps(detection.centre_zyx), None
+        if view_scores is not None:
+            score = round(float(model.probability(view_scores.mean())), 6)
+            outline, centre_lps_mm = onto_source(volume, grid, detection)
+            if score >= threshold:
+                kept.append((_point(centre_lps_mm), score, outline))
+        views = () if view_scores is None else tuple(view_scores.tolist())
+        candidates.append(Candidate(_point(centre_lps_mm), round(committee_score, 4), score, views))
+
+    kept.sort(key=lambda lesion: lesion[0][::-1], reverse=True)
+    lesions = []
+    for number, (centre, score, outline) in enumerate(kept, 1):
+        place = place_lesion(
+            anatomy.spine, anatomy.vertebrae, anatomy.levels, outline.points_lps_mm(volume.geometry)
+        )
+        lesions.append(Lesion(number, score, centre, outline, measure(volume, outline), place))
+    sections = np.flatnonzero(anatomy.coverage.examined)
+    canal_lps_mm = grid.geometry.to_lps(np.c_[sections, anatomy.spine.column.canal_yx[sections]])
+    return Findings(
+        threshold,
+        model.version,
+        examined_z_mm=anatomy.coverage.examined_z_mm,
+        not_examined=anatomy.coverage.not_examined,
+        lesions=tuple(lesions),
+        candidates=tuple(candidates),
+        vertebrae=anatomy.levels.named,
+        canal_lps_mm=tuple(map(_point, canal_lps_mm)),
+    )
+
+
+def _one_per_lesion(scored: Scored) -> list[tuple[Detection, float, Floats | None]]:
+    """Each detection with its scores, the fragments of a lesion joined under the best of theirs."""
+    density, detections = scored.found.density, scored.found.detections
+    views = dict(zip(np.flatnonzero(scored.passed).tolist(), scored.view_scores, strict=True))
+    likely = np.array([index for index, scores in views.items() if scores.mean() >= LIKELY], dtype=int)
+    joined = []
+    for group in group_fragments(density, [detections[index] for index in likely]):
+        members = likely[group]
+        whole = outline_together(density, [detections[index] for index in members])
+        best = max((views[index] for index in members), key=np.mean)
+        joined.append((whole, float(scored.committee_scores[members].max()), best))
+    others = np.setdiff1d(np.arange(len(detections)), likely).tolist()
+    return [
+        *joined,
+        *((detections[index], float(scored.committee_scores[index]), views.get(index)) for index in others),
+    ]
+
+
+def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outline, Floats]:
+    """The source voxels inside a detection's surface, never none, and a centre that lies among them."""
+    source = volume.geometry
+    corner = np.array([side.start for side in detection.box])
+    ends = np.argwhere(np.ones((2, 2, 2))) * (np.array(detection.outline.mask.shape) + 1) - 1
+    ends = source.to_index(grid.geometry.to_lps(ends + detection.outline.corner_zyx))
+    last = np.array(volume.hu.shape) - 1
+    low, high = (
+        np.clip(np.floor(ends.min(axis=0)), 0, last).astype(int),
+        np.clip(np.ceil(ends.max(axis=0)), 0, last).astype(int),
+    )
+
+    # Both stacks are regular in plane, so only each slice's first voxel needs the full mapping.
+    z, y, x = (np.arange(size) for size in high - low + 1)
+    firsts_lps_mm = source.to_lps(np.outer(z, (1, 0, 0)) + low)
+    firsts = grid.geometry.to_index(firsts_lps_mm)
+    down, across = (
+        grid.geometry.to_index(firsts_lps_mm[0] + [source.row_step_lps_mm, source.column_step_lps_mm])
+        - firsts[0]
+    )
+    on_grid = firsts[:, None, None] + (y[:, None, None] * down + x[:, None] * across)
+    # Repeated rather than cut along z at the scan's ends, where a source slice may lie beyond the last section.
+    inside = sample(
+        np.pad(detection.inside, ((0, 0), (1, 1), (1, 1)), constant_values=-1), on_grid - corner + (0, 1, 1)
+    )
+
+    centre_lps_mm = grid.geometry.to_lps(detection.centre_zyx)
+    outline = Outline.around(inside >= min(inside.max(), 1e-6), (int(low[0]), int(low[1]), int(low[2])))
+    if not (outline.indices_zyx == np.rint(source.to_index(centre_lps_mm))).all(axis=1).any():
+        points = outline.points_lps_mm(source)
+        centre_lps_mm = points[np.linalg.norm(points - centre_lps_mm, axis=1).argmin()]
+    return outline, centre_lps_mm
+
+
+def _point(lps_mm: Floats) -> Point:
+    x, y, z = lps_mm.round(2).tolist()
+    return x, y, z

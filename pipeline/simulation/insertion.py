@@ -1,0 +1,170 @@
+"""Put lesions into a scan's own voxels, as its scanner would have shown them.
+
+Density is added to what is there, so the scan's noise and texture stay, and no contrast means no change.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+from scipy import ndimage
+
+from pipeline.anatomy import Anatomy, find_anatomy
+from pipeline.cases import KnownLesion, LabelledScan
+from pipeline.filters import dilate, sample, smooth
+from pipeline.geometry import Floats
+from pipeline.grid import Grid, Image
+from pipeline.simulation.shapes import STYLE_SHARES, STYLES, Look, draw_look, render
+from pipeline.simulation.sites import SITE_SHARES, Sites, find_sites
+from pipeline.volume import AIR_HU, Box, Outline, Volume
+
+# Lesions nearer than this would be one lesion to any reader.
+APART_MM = 3
+SMALLEST_ML = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Deposit:
+    """One lesion, ready to be added to a box of the scan."""
+
+    box: Box
+    added_hu: Image
+    outline: Outline
+
+
+def insert_lesions(
+    scan: LabelledScan,
+    *,
+    seed: int,
+    count: int | None = None,
+    styles: Sequence[str] = STYLES,
+    anatomy: Anatomy | None = None,
+) -> LabelledScan:
+    """The scan with `count` more lesions, or as many as fit; by default from one to a few in every vertebra.
+
+    Raises `NoSpine`. Pass `anatomy` when it is already known.
+    """
+    if not styles or set(styles) - set(STYLE_SHARES):
+        raise ValueError(f"lesion styles must be some of {', '.join(STYLE_SHARES)}, not {list(styles)}")
+    rng = np.random.default_rng(seed)
+    anatomy = anatomy or find_anatomy(scan.volume)
+    grid, sites = anatomy.spine.grid, find_sites(anatomy)
+    if count is None:
+        vertebrae = anatomy.coverage.examined.sum() * grid.section_mm / 25
+        count = max(1, round(vertebrae * min(rng.lognormal(0, 0.7), 3)))
+
+    hu = scan.volume.hu.copy()
+    taken = np.zeros(hu.shape, dtype=bool)
+    for outline in (*scan.ignored, *(lesion.outline for lesion in scan.lesions)):
+        _reserve(taken, outline, scan.volume)
+    # The largest first, or they would seldom find room.
+    looks = [draw_look(rng, _choose(rng, STYLE_SHARES, styles)) for _ in range(count if sites.starts else 0)]
+    lesions = []
+    for look in sorted(looks, key=lambda look: -look.length_mm):
+        site = (
+            "body"
+            if look.style == "ivory" and "body" in sites.starts
+            else _choose(rng, SITE_SHARES, list(sites.starts))
+        )
+        for _ in range(12):
+            start_zyx = rng.choice(sites.starts[site][rng.integers(len(sites.starts[site]))]) + rng.uniform(
+                -0.5, 0.5, 3
+            )
+            at = np.rint(scan.volume.geometry.to_index(grid.geometry.to_lps(start_zyx))).astype(int)
+            if taken[tuple(np.clip(at, 0, np.array(hu.shape) - 1))]:
+                continue
+            deposit = make_deposit(scan.volume, grid, sites, look, start_zyx, rng)
+            if deposit and not taken[deposit.outline.box][deposit.outline.mask].any():
+                hu[deposit.box] = np.clip(np.rint(hu[deposit.box] + deposit.added_hu), AIR_HU, 32767)
+                _reserve(taken, deposit.outline, scan.volume)
+                lesions.append(KnownLesion(deposit.outline, True, True, look.style, site, look.contrast_hu))
+                break
+    return LabelledScan(Volume(hu, scan.volume.geometry), (*scan.lesions, *lesions), scan.ignored)
+
+
+def make_deposit(
+    volume: Volume, grid: Grid, sites: Sites, look: Look, start_zyx: Floats, rng: np.random.Generator
+) -> Deposit | None:
+    """The lesion that would grow from a grid point, or None if too little of it is in bone."""
+    geometry = volume.geometry
+    spacing_mm = np.array(geometry.spacing_zyx_mm)
+    centre_lps_mm = grid.geometry.to_lps(start_zyx)
+    centre_zyx = geometry.to_index(centre_lps_mm)
+    reach = (0.58 * look.length_mm + look.edge_mm + np.array([geometry.thickness_mm / 2, 1, 1])) / spacing_mm
+    low = np.maximum(np.floor(centre_zyx - reach), 0).astype(int)
+    high = np.minimum(np.ceil(centre_zyx + reach) + 1, volume.hu.shape).astype(int)
+    box = (slice(low[0], high[0]), slice(low[1], high[1]), slice(low[2], high[2]))
+
+    # Each slice is the mean of planes through its thickness, which gives partial volume.
+    planes = int(np.ceil(geometry.thickness_mm / 1.3))
+    through_mm = ((np.arange(planes) + 0.5) / planes - 0.5) * geometry.thickness_mm
+    z, y, x = (np.arange(*ends) for ends in zip(low, high, strict=True))
+    corners_mm = (
+        geometry.to_lps(np.c_[z, np.tile(low[1:], (len(z), 1))])[:, None]
+        + through_mm[:, None] * geometry.normal
+    )
+    in_plane_mm = (y - low[1])[:, None, None] * geometry.row_step_lps_mm + (x - low[2])[
+        :, None
+    ] * geometry.column_step_lps_mm
+    offsets_mm = (corners_mm - centre_lps_mm).astype(np.float32)[:, :, None, None] + in_plane_mm.astype(
+        np.float32
+    )
+
+    # The grid is regular, so one small step along each axis gives the whole mapping onto it.
+    per_mm = grid.geometry.to_index(centre_lps_mm + np.eye(3)) - start_zyx
+    on_grid = offsets_mm @ per_mm.astype(np.float32) + start_zyx.astype(np.float32)
+    first = np.maximum(np.floor(on_grid.min(axis=(0, 1, 2, 3))), 0).astype(int)
+    near = tuple(map(slice, first, np.ceil(on_grid.max(axis=(0, 1, 2, 3))).astype(int) + 1))
+    own = sites.vertebra[near] == sites.vertebra[tuple(np.rint(start_zyx).astype(int))]
+    room = sites.room[near] * own
+    if look.body_only:
+        room *= np.clip(sites.depth_mm[near] / 3 + 1, 0, 1)
+    inside = sample(room, on_grid - first)
+    in_bone, density = inside > 0.01, np.zeros_like(inside)
+    if not in_bone.any():
+        return None
+    shape, density[in_bone] = render(look, offsets_mm[in_bone], rng)
+    inside[in_bone] *= shape
+
+    # Only the part that is joined to the start: sclerosis does not jump the canal.
+    parts = cc3d.connected_components(inside.mean(axis=1) >= 0.5, connectivity=6)
+    if not parts.any():
+        return None
+    mask = parts == np.bincount(parts.ravel())[1:].argmax() + 1
+    outline = Outline.around(mask, (int(low[0]), int(low[1]), int(low[2])))
+    if outline.volume_ml(geometry) < SMALLEST_ML:
+        return None
+    if parts.max() > 1:
+        inside *= ~dilate((parts > 0) & ~mask, 2)[:, None] | mask[:, None]
+
+    hu = volume.hu[box].astype(np.float32)
+    bone_hu = smooth(hu, (0, *(1 / spacing_mm[1:])))
+    denser = np.clip((bone_hu - np.median(bone_hu[mask])) / (look.contrast_hu + 200), 0, 1)
+    weight = (inside * density).mean(axis=1) * (1 - look.saturation * denser)
+    weight = smooth(weight, (0, *(_blur_mm(volume, box, rng) / spacing_mm[1:])))
+    hidden = look.smoothing * np.minimum(weight * look.contrast_hu / 1200, 0.6)
+    return Deposit(box, look.contrast_hu * weight - hidden * (hu - bone_hu), outline)
+
+
+def _blur_mm(volume: Volume, box: Box, rng: np.random.Generator) -> float:
+    """The scanner's in-plane blur, from how alike neighbouring pixels' fine detail is: less, for a sharp kernel."""
+    detail = np.diff(volume.hu[box].astype(np.float32), axis=2)
+    roughness = np.median(np.abs(np.diff(detail, axis=2))) / max(np.median(np.abs(detail)), 1)
+    pixels = np.clip(1.22 / max(roughness, 0.1), 0.45, 1.3)  # exact for Gaussian-blurred white noise
+    return float(pixels * volume.geometry.spacing_zyx_mm[2] * rng.uniform(0.85, 1.15))
+
+
+def _reserve(taken: np.ndarray, outline: Outline, volume: Volume) -> None:
+    margin = np.maximum(np.rint(APART_MM / np.array(volume.geometry.spacing_zyx_mm)).astype(int), 1)
+    near = tuple(
+        slice(max(side.start - m, 0), side.stop + m) for side, m in zip(outline.box, margin, strict=True)
+    )
+    grown = np.zeros_like(taken[near])
+    grown[tuple((outline.indices_zyx - [side.start for side in near]).T)] = True
+    taken[near] |= ndimage.maximum_filter(grown, 2 * margin + 1)
+
+
+def _choose(rng: np.random.Generator, shares: dict[str, float], among: Sequence[str]) -> str:
+    weights = np.array([shares[name] for name in among])
+    return among[rng.choice(len(among), p=weights / weights.sum())]

@@ -1,0 +1,107 @@
+"""What a simulated lesion looks like, before it meets any bone or scanner."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from scipy.special import expit
+
+from pipeline.filters import sample, smooth
+from pipeline.grid import Image
+
+STYLE_SHARES = {"round": 0.3, "lobulated": 0.3, "patchy": 0.18, "ring": 0.07, "confluent": 0.1, "ivory": 0.05}
+STYLES = tuple(STYLE_SHARES)
+"""What training and evaluation draw by default."""
+HELD_OUT_STYLE = "spiculated"
+"""Drawn only when asked for, to measure how a model does on a look that it has never seen."""
+STYLE_SHARES[HELD_OUT_STYLE] = 0.1
+
+
+@dataclass(frozen=True)
+class Look:
+    style: str
+    length_mm: float
+    contrast_hu: float
+    """Of the lesion's core over the bone that it replaces, before the scanner blurs it."""
+    edge_mm: float
+    """The width of the margin: a fraction of a millimetre when sharp."""
+    mottling: float
+    """The standard deviation of its density, as a share of the contrast."""
+    grain_mm: float
+    saturation: float
+    """0 adds the same to marrow and cortex; 1 fills marrow and leaves dense bone as it is."""
+    smoothing: float
+    """How far dense sclerosis hides the trabecular pattern (or, below 0, coarsens it)."""
+    body_only: bool
+    """Whether it stops at the pedicles."""
+
+
+def draw_look(rng: np.random.Generator, style: str) -> Look:
+    # Measured sclerotic spine lesions: median 12.7 mm long, nine in ten between 5 and 30 mm.
+    length_mm = float(np.clip(rng.lognormal(np.log(13.5), 0.48), 5, 40))
+    if style in ("patchy", "ring", HELD_OUT_STYLE):
+        length_mm = max(length_mm, rng.uniform(10, 18))
+    elif style == "confluent":
+        length_mm = rng.uniform(18, 42)
+    elif style == "ivory":
+        length_mm = 75
+    # A third are faint. The rest reach the 654 +- 176 HU of untreated metastases, and a few a bone island's.
+    faint = rng.random() < 1 / 3
+    contrast_hu = rng.uniform(80, 250) if faint else min(250 + rng.gamma(1.6, 170), 1200)
+    patchy = style == "patchy" or (style in ("confluent", "ivory") and rng.random() < 0.5)
+    return Look(
+        style=style,
+        length_mm=length_mm,
+        contrast_hu=contrast_hu,
+        edge_mm=rng.uniform(0.2, 1) if rng.random() < 0.5 else rng.uniform(0.1, 0.4) * min(length_mm, 20),
+        mottling=rng.uniform(0.3, 0.65) if patchy else rng.uniform(0, 0.25),
+        grain_mm=float(np.exp(rng.uniform(np.log(0.8), np.log(3)))),
+        saturation=rng.random(),
+        smoothing=rng.uniform(-0.4, 0.8),
+        body_only=style == "ivory" and rng.random() < 0.6,
+    )
+
+
+def render(look: Look, offsets_mm: Image, rng: np.random.Generator) -> tuple[Image, Image]:
+    """At (..., 3) offsets from the lesion's centre: how far each is inside it (0 to 1), and its relative density."""
+    radius_mm = look.length_mm / 2
+    if look.style in ("lobulated", "confluent"):
+        lobes = [(rng.uniform(0.4, 0.68), rng.normal(size=3)) for _ in range(rng.integers(2, 7))]
+        inside_mm = _ellipsoid(offsets_mm, 0.6 * radius_mm, rng)
+        for share, toward in lobes:
+            centre = toward / np.linalg.norm(toward) * (1 - share) * radius_mm
+            lobe_mm = _ellipsoid(offsets_mm - centre.astype(np.float32), share * radius_mm, rng)
+            inside_mm = np.maximum(inside_mm, lobe_mm)
+    elif look.style == HELD_OUT_STYLE:
+        spikes = rng.normal(size=(3, rng.integers(12, 30))).astype(np.float32)
+        from_centre_mm = np.linalg.norm(offsets_mm, axis=-1) + 1e-3
+        alignment = (offsets_mm @ (spikes / np.linalg.norm(spikes, axis=0))).max(axis=-1) / from_centre_mm
+        inside_mm = radius_mm * (0.5 + 0.6 * np.exp(25 * (alignment - 1))) - from_centre_mm
+    else:
+        inside_mm = _ellipsoid(offsets_mm, radius_mm, rng)
+    roughness = rng.uniform(0, 0.08) if look.style == "round" else rng.uniform(0.04, 0.18)
+    inside_mm += roughness * min(radius_mm, 12) * _noise(offsets_mm, radius_mm * rng.uniform(0.15, 0.4), rng)
+
+    density = np.clip(1 + look.mottling * _noise(offsets_mm, look.grain_mm, rng), 0, 2)
+    if look.style == "ring":
+        rim_mm = max(1.8, radius_mm * rng.uniform(0.3, 0.55))
+        density *= 1 - rng.uniform(0.5, 1.15) * expit((inside_mm - rim_mm) * 2)
+    elif look.style == HELD_OUT_STYLE:  # thickened trabeculae, which run from feet to head
+        density *= np.clip(1 + 0.5 * _noise(offsets_mm * np.float32([1, 1, 0.1]), 1.0, rng), 0, 2)
+    elif look.style != "ivory":  # some are densest in the middle
+        density *= 1 + rng.uniform(0, 0.5) * np.clip(inside_mm / radius_mm, 0, 1)
+    return expit(inside_mm * 4 / look.edge_mm), density
+
+
+def _ellipsoid(offsets_mm: Image, radius_mm: float, rng: np.random.Generator) -> Image:
+    """Roughly the distance inside a randomly turned ellipsoid with that longest radius."""
+    radii_mm = radius_mm * np.r_[1, rng.uniform(0.62, 1, 2)]
+    unit = offsets_mm @ (Rotation.random(rng=rng).as_matrix() / radii_mm).astype(np.float32)
+    return (1 - np.sqrt(np.einsum("...i,...i", unit, unit))) * np.float32(radii_mm.mean())
+
+
+def _noise(offsets_mm: Image, grain_mm: float, rng: np.random.Generator) -> Image:
+    """A smooth random field of unit variance."""
+    size = int(2 * np.abs(offsets_mm).max() / grain_mm) + 8
+    field = smooth(rng.standard_normal((size,) * 3, dtype=np.float32), (0.9,) * 3)
+    return sample(field / field.std(), offsets_mm / grain_mm + size / 2)

@@ -1,0 +1,76 @@
+"""Where in a spine a simulated lesion can start, and the bone that it may spread through."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.anatomy import Anatomy
+from pipeline.bearings import take_bearings
+from pipeline.filters import erode, smooth
+from pipeline.grid import Image
+
+# About four in five lie in the body (Algra, AJR 1992).
+SITE_SHARES = {"body": 0.44, "cortex": 0.18, "endplate": 0.18, "pedicle": 0.08, "arch": 0.07, "process": 0.05}
+# Half a disc's height as a share of the body's radius: 2 mm at T1, 4 mm at L3.
+HALF_DISC = 0.18
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    room: Image
+    """From 0 to 1, on the grid: bone that sclerosis can fill, which leaves out the discs."""
+    vertebra: NDArray[np.int16]
+    """On the grid: which vertebra's stretch of the axis each voxel lies in."""
+    depth_mm: Image
+    starts: dict[str, list[NDArray[np.intp]]]
+    """For each site that this spine has, and each vertebra that has it, (n, 3) grid indices."""
+
+
+def find_sites(anatomy: Anatomy) -> Sites:
+    spine, vertebrae = anatomy.spine, anatomy.vertebrae
+    grid = spine.grid
+    at = np.nonzero(spine.mask & anatomy.coverage.examined[:, None, None])
+    points = np.stack(at, axis=1)
+    bearings = take_bearings(anatomy, points)
+    along_mm, radius_mm = bearings.along_mm, bearings.radius_mm
+    from_disc_mm = np.abs(bearings.above_disc_mm) - HALF_DISC * radius_mm
+    depth_mm = spine.bodies.depth_mm[at]
+    hu = smooth(grid.hu, grid.voxels(0, 1.5))[at]
+    in_body = depth_mm > 0
+
+    # Where marrow is clearly denser than a disc, attenuation shows the true endplate better than a plane does.
+    marrow_hu = hu[(depth_mm > 4) & (from_disc_mm > 2)]
+    clear_of_disc = np.clip(from_disc_mm / 1.5 + 0.5, 0, 1)
+    if len(marrow_hu) and np.median(marrow_hu) > 140:
+        clear_of_disc *= np.clip(np.maximum((hu - 90) / 35, from_disc_mm - 3), 0, 1)
+    room = np.zeros(grid.hu.shape, dtype=np.float32)
+    # The body's ring may stand clear of its waist, so near the ring only what looks like bone counts.
+    bony = np.clip(np.maximum((spine.column.smooth_hu[at] - 70) / 70, depth_mm - 3), 0, 1)
+    room[at] = np.where(in_body, clear_of_disc, 1) * bony
+    room *= 0.7 * erode(spine.mask, 1) + 0.3
+    vertebra = np.full(grid.hu.shape, -1, dtype=np.int16)
+    vertebra[at] = np.searchsorted(vertebrae.discs_mm, along_mm)
+
+    back_mm = spine.column.back_mm[at[0], at[1], 0]
+    side_mm = np.abs(spine.column.left_mm[at[0], 0, at[2]])
+    behind = ~in_body & erode(spine.mask, 2)[at]
+    behind &= hu <= np.percentile(hu[behind], 65) if behind.any() else False  # metastases start in marrow
+    process = (back_mm > 22) | (side_mm > radius_mm + 4)
+    rear_half = at[1] > spine.bodies.centre_yx[at[0], 0]
+    places = {
+        # Most often the back of the body: half of the front is left out of the draw.
+        "body": (depth_mm > 5) & (from_disc_mm > 3.5) & (rear_half | (at[2] % 2 == 0)),
+        "cortex": (depth_mm > 2) & (depth_mm <= 5) & (from_disc_mm > 3),
+        "endplate": (depth_mm > 4) & (from_disc_mm > 0.5) & (from_disc_mm <= 3.5),
+        "pedicle": behind & ~process & (back_mm < 3),
+        "arch": behind & ~process & (back_mm >= 3),
+        "process": behind & process,
+    }
+    starts = {}
+    for site, where in places.items():
+        found = points[where & (room[at] > 0.9)]
+        owner = vertebra[tuple(found.T)]
+        if groups := [found[owner == number] for number in np.flatnonzero(np.bincount(owner) >= 20)]:
+            starts[site] = groups
+    return Sites(room, vertebra, spine.bodies.depth_mm, starts)

@@ -1,0 +1,56 @@
+"""Stage 4: keep the pieces whose mean attenuation is above their neighbours'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.density import Density
+from pipeline.filters import dilate, erode
+from pipeline.geometry import Floats
+from pipeline.stages.subsegments import Pieces
+from pipeline.volume import Mask
+
+
+@dataclass(frozen=True)
+class DetectionParameters:
+    over_neighbours_hu: float = 15
+    """Low, because the faintest lesions are 80 HU over marrow before partial volume halves that."""
+    over_normal_hu: float = 35
+    """Anything nearer than this to normal bone is its ordinary mottle."""
+    alone_over_normal_hu: float = 60
+    """Enough with no darker neighbour in the section, as in a wholly sclerotic vertebra."""
+    surround_mm: float = 8
+    """An opening of this radius removes a focus, and leaves the level of the bone around it."""
+
+
+@dataclass(frozen=True, eq=False)
+class InitialDetections:
+    pieces: Pieces
+    detected: Mask
+    """By piece."""
+    base_hu: Floats
+    """By piece: the attenuation that it stands out from."""
+
+
+def detect_pieces(
+    density: Density, pieces: Pieces, parameters: DetectionParameters = DetectionParameters()
+) -> InitialDetections:
+    contacts, count = pieces.contacts, len(pieces.pixels)
+    own, other = np.r_[contacts.a, contacts.b], np.r_[contacts.b, contacts.a]
+    faces = np.r_[contacts.faces, contacts.faces]
+    neighbours_hu = np.bincount(own, faces * pieces.mean_hu[other], count) / np.maximum(
+        np.bincount(own, faces, count), 1
+    )
+    excess_hu = pieces.mean_hu - pieces.normal_hu
+    detected = (pieces.mean_hu - neighbours_hu > parameters.over_neighbours_hu) & (
+        excess_hu > parameters.over_normal_hu
+    )
+    detected |= excess_hu > parameters.alone_over_normal_hu
+
+    radius = round(parameters.surround_mm / density.grid.pixel_mm)
+    surround_hu = pieces.mean_of(dilate(erode(density.hu, radius), radius))
+    # A piece that is mostly as dense as its surround is part of something broad, which stands out from normal.
+    broad = surround_hu - pieces.normal_hu > 0.6 * excess_hu
+    return InitialDetections(
+        pieces, detected, np.where(broad, pieces.normal_hu, np.maximum(surround_hu, pieces.normal_hu))
+    )

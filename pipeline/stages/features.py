@@ -1,0 +1,120 @@
+"""Stage 8: 25 features of each detection's shape, size, location and attenuation. The list is our own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from skimage.measure import inertia_tensor_eigvals
+
+from pipeline.anatomy import Anatomy
+from pipeline.bearings import take_bearings, twins_along, twins_opposite
+from pipeline.density import Density
+from pipeline.filters import sample
+from pipeline.geometry import Floats
+from pipeline.stages.level_set import Detection
+
+FEATURES = (
+    # size and shape
+    "volume",
+    "height",
+    "longest_axis",
+    "shortest_axis",
+    "flatness",
+    "sphericity",
+    # attenuation
+    "mean_hu",
+    "max_hu",
+    "spread_hu",
+    "thin_bone_hu",
+    "over_normal_hu",
+    "over_surround_hu",
+    "over_brighter_section_hu",
+    "over_darker_section_hu",
+    "over_opposite_hu",
+    "over_brighter_twin_hu",
+    "over_darker_twin_hu",
+    "marrow_hu",
+    # location
+    "depth_in_body",
+    "share_in_body",
+    "behind_axis",
+    "beside_axis",
+    "above_disc",
+    "from_disc",
+    "body_radius",
+)
+SECTION_APART_MM = 5
+
+
+def describe(anatomy: Anatomy, density: Density, detections: Sequence[Detection]) -> Floats:
+    """(detections, 25). Sizes are logarithms and HU are companded, so that no outlier swamps an SVM's kernel."""
+    if not detections:
+        return np.empty((0, len(FEATURES)))
+    grid = density.grid
+    spacing_mm = np.array(grid.geometry.spacing_zyx_mm)
+    voxels = np.concatenate([detection.outline.indices_zyx for detection in detections])
+    counts = np.array([detection.outline.mask.sum() for detection in detections])
+    starts, at = np.cumsum(counts) - counts, tuple(voxels.T)
+    centres = np.array([detection.centre_zyx for detection in detections])
+    bearings = take_bearings(anatomy, centres)
+    twins, has_twin = twins_along(anatomy, bearings)
+
+    def mean(values: np.ndarray) -> Floats:
+        return np.add.reduceat(values.astype(float), starts) / counts
+
+    def over(shift_zyx: Floats) -> Floats:
+        """How much denser each detection is than the same shape somewhere else."""
+        return own_hu - mean(sample(density.hu, voxels + np.repeat(shift_zyx, counts, axis=0)))
+
+    hu, own_hu = grid.hu[at], mean(density.hu[at])
+    over_normal_hu = own_hu - mean(density.normal_hu[at])
+    over_sections = [
+        over(np.tile((mm / grid.section_mm, 0, 0), (len(counts), 1)))
+        for mm in (-SECTION_APART_MM, SECTION_APART_MM)
+    ]
+    over_twins = [np.where(has_twin, over(twins[:, side] - centres), over_normal_hu) for side in (0, 1)]
+    volume_mm3 = counts * spacing_mm.prod()
+    shortest_mm, longest_mm, area_mm2 = np.array(
+        [_shape(detection, spacing_mm) for detection in detections]
+    ).T
+    height_mm = np.array([len(detection.outline.mask) for detection in detections]) * grid.section_mm
+    values = {
+        "volume": np.log(volume_mm3),
+        "height": np.log(height_mm),
+        "longest_axis": np.log(longest_mm),
+        "shortest_axis": np.log(shortest_mm),
+        "flatness": shortest_mm / longest_mm,
+        "sphericity": (36 * np.pi * volume_mm3**2) ** (1 / 3) / area_mm2,
+        "mean_hu": mean(hu),
+        "max_hu": np.maximum.reduceat(hu, starts),
+        "spread_hu": np.sqrt(np.maximum(mean(hu**2) - mean(hu) ** 2, 0)),
+        "thin_bone_hu": mean(hu) - own_hu,
+        "over_normal_hu": over_normal_hu,
+        "over_surround_hu": np.array([detection.core_hu - detection.surround_hu for detection in detections]),
+        "over_brighter_section_hu": np.minimum(*over_sections),
+        "over_darker_section_hu": np.maximum(*over_sections),
+        "over_opposite_hu": over(twins_opposite(anatomy, bearings) - centres),
+        "over_brighter_twin_hu": np.minimum(*over_twins),
+        "over_darker_twin_hu": np.maximum(*over_twins),
+        "marrow_hu": mean(density.marrow_hu[at[0]]),
+        "depth_in_body": mean(np.maximum(anatomy.spine.bodies.depth_mm[at], -6)),
+        "share_in_body": mean(anatomy.spine.bodies.depth_mm[at] > 0),
+        "behind_axis": bearings.back_mm / bearings.radius_mm,
+        "beside_axis": np.abs(bearings.left_mm) / bearings.radius_mm,
+        "above_disc": bearings.above_disc_mm / bearings.radius_mm,
+        "from_disc": np.abs(bearings.above_disc_mm) / bearings.radius_mm,
+        "body_radius": bearings.radius_mm,
+    }
+    return np.stack(
+        [np.arcsinh(values[name] / 80) if name.endswith("_hu") else values[name] for name in FEATURES], axis=1
+    )
+
+
+def _shape(detection: Detection, spacing_mm: Floats) -> tuple[float, float, float]:
+    """The shortest and longest axes of the equivalent ellipsoid, and the surface area."""
+    mask = detection.outline.mask
+    inertia = np.array(inertia_tensor_eigvals(mask, spacing=spacing_mm))
+    variances = inertia.sum() / 2 - inertia + 1 / 12
+    # Faces of voxels overstate a smooth surface by a half.
+    faces = [np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)]
+    shortest_mm, longest_mm = np.sqrt(20 * variances[[0, -1]])
+    return shortest_mm, longest_mm, faces @ (spacing_mm.prod() / spacing_mm) / 1.5

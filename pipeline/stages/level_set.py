@@ -1,0 +1,94 @@
+"""Stage 7: each 3D detection seeds a level set that outlines the lesion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import SimpleITK as sitk
+
+from pipeline.density import Density
+from pipeline.filters import dilate, erode
+from pipeline.geometry import Floats
+from pipeline.grid import Image
+from pipeline.volume import Box, Outline
+
+
+@dataclass(frozen=True)
+class LevelSetParameters:
+    reach_mm: float = 4
+    """How far the front may move. The seed is already close, and any further it would run along the cortex."""
+    edge: float = 0.5
+    """The front settles at this share of the way from the surround to the core."""
+    core_percentile: float = 70
+    surround_percentile: float = 40
+    """Below the median, because some of the surround is cortex."""
+    curvature: float = 0.6
+    iterations: int = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    """A 3D detection, on the grid."""
+
+    outline: Outline
+    centre_zyx: Floats
+    """Inside the outline."""
+    box: Box
+    inside: Image
+    """Over `box`: positive inside the surface and negative outside, which places it between voxels."""
+    core_hu: float
+    surround_hu: float
+
+
+def outline_lesion(
+    density: Density, seed: Outline, parameters: LevelSetParameters = LevelSetParameters()
+) -> Detection:
+    grid = density.grid
+    reach = round(parameters.reach_mm / grid.pixel_mm)
+    margins = (int(np.ceil(parameters.reach_mm / grid.section_mm)), reach + 1, reach + 1)
+    z, y, x = (
+        slice(max(side.start - m, 0), side.stop + m) for side, m in zip(seed.box, margins, strict=True)
+    )
+    box, corner = (z, y, x), (z.start, y.start, x.start)
+    hu, searched = density.hu[box], density.searched[box]
+    start = np.zeros(hu.shape, dtype=bool)
+    start[tuple((seed.indices_zyx - corner).T)] = True
+
+    core_hu = float(np.percentile(hu[start], parameters.core_percentile))
+    ring = dilate(start, reach + 1) & ~dilate(start, 1) & erode(searched, 1)
+    normal_hu = float(density.normal_hu[box][start].mean())
+    surround_hu = (
+        float(np.percentile(hu[ring], parameters.surround_percentile))
+        if ring.sum() > 0.15 * start.sum()
+        else normal_hu
+    )
+    rise_hu = max(core_hu - surround_hu, 0.4 * (core_hu - normal_hu), 20)
+    speed = np.where(searched, np.clip(2 * (hu - core_hu) / rise_hu + 2 * (1 - parameters.edge), -1, 1), -1)
+
+    # The filter grows the front where the image lies between its thresholds, fastest midway between them.
+    level_set = sitk.ThresholdSegmentationLevelSetImageFilter()
+    level_set.SetNumberOfThreads(1)
+    level_set.SetNumberOfWorkUnits(1)
+    level_set.SetLowerThreshold(0)
+    level_set.SetUpperThreshold(2)
+    level_set.SetCurvatureScaling(parameters.curvature)
+    level_set.SetNumberOfIterations(parameters.iterations)
+    images = [sitk.GetImageFromArray(array.astype(np.float32)) for array in (0.5 - start, speed)]
+    for image in images:
+        image.SetSpacing(grid.geometry.spacing_zyx_mm[::-1])
+    inside = np.clip(-sitk.GetArrayFromImage(level_set.Execute(*images)), -1, 1)
+    inside[~searched] = np.minimum(inside[~searched], -0.5)
+    if (inside > 0).sum() < 0.25 * start.sum():  # too small to hold out against curvature: the seed stands
+        inside = start - np.float32(0.5)
+
+    outline = Outline.around(inside > 0, corner)
+    return Detection(outline, _centre(outline, density), box, inside, core_hu, surround_hu)
+
+
+def _centre(outline: Outline, density: Density) -> Floats:
+    """The centroid or, for a shape that does not hold its own, the voxel nearest to that."""
+    indices = outline.indices_zyx
+    centroid = indices.mean(axis=0)
+    if outline.mask[tuple(np.rint(centroid).astype(int) - outline.corner_zyx)]:
+        return centroid
+    offsets_mm = (indices - centroid) * density.grid.geometry.spacing_zyx_mm
+    return indices[(offsets_mm**2).sum(axis=1).argmin()].astype(float)

@@ -1,0 +1,60 @@
+"""Stage 5: undo over-segmentation, merging similar pieces by a graph cut with attenuation thresholds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.geometry import Floats
+from pipeline.graphs import Indices, Labels, climb, cut, join
+from pipeline.stages.detections import InitialDetections
+
+
+@dataclass(frozen=True)
+class Merge2DParameters:
+    threshold: float = 0.5
+    """A piece belongs to a focus above this share of its height: a blurred edge lies at half."""
+    smoothness: float = 0.3
+    """The cost of parting two like pieces, per pixel of border, against a pixel's evidence of up to 1."""
+    saddle: float = 0.65
+    """Two foci are one when the bone between them stays above this share of the higher."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections2D:
+    """Arrays are indexed by label; 0 is no detection."""
+
+    labels: Labels
+    pixels: Indices
+    mean_hu: Floats
+    height_hu: Floats
+    """Over normal bone."""
+
+
+def merge_pieces(
+    initial: InitialDetections, parameters: Merge2DParameters = Merge2DParameters()
+) -> Detections2D:
+    pieces, contacts = initial.pieces, initial.pieces.contacts
+    a, b = contacts.a, contacts.b
+    summit = climb(pieces.mean_hu, contacts)
+    base_hu = initial.base_hu[summit]
+    rise_hu = np.maximum(pieces.mean_hu[summit] - base_hu, 1)
+    share = (pieces.mean_hu - base_hu) / rise_hu
+    evidence = np.where(initial.detected[summit], np.clip(2 * (share - parameters.threshold), -1, 1), -1)
+    step = (pieces.mean_hu[a] - pieces.mean_hu[b]) / np.maximum(rise_hu[a], rise_hu[b])
+    keep = cut(
+        evidence * pieces.pixels,
+        contacts,
+        parameters.smoothness * contacts.faces * np.exp(-((step / 0.3) ** 2)),
+    )
+
+    saddle_hu = np.minimum(pieces.mean_hu[a], pieces.mean_hu[b])
+    needed_hu = base_hu + parameters.saddle * rise_hu
+    same = (summit[a] == summit[b]) | (saddle_hu > np.maximum(needed_hu[a], needed_hu[b]))
+    detection = join(keep, contacts.where(same), initial.detected)
+
+    pixels = np.bincount(detection, pieces.pixels).astype(np.intp)
+    mean_hu, normal_hu = (
+        np.bincount(detection, pieces.pixels * values) / np.maximum(pixels, 1)
+        for values in (pieces.mean_hu, pieces.normal_hu)
+    )
+    return Detections2D(detection[pieces.labels], pixels, mean_hu, mean_hu - normal_hu)

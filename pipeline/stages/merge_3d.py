@@ -1,0 +1,52 @@
+"""Stage 6: join the 2D detections of neighbouring sections into 3D ones, again by a graph cut."""
+
+from dataclasses import dataclass
+
+import cc3d
+import numpy as np
+
+from pipeline.graphs import Contacts, climb, cut, join
+from pipeline.grid import Grid
+from pipeline.stages.merge_2d import Detections2D
+from pipeline.volume import Outline
+
+
+@dataclass(frozen=True)
+class Merge3DParameters:
+    least_overlap: float = 0.25
+    """Of the larger of the two. A spot on an endplate overlaps it wholly, yet is not the same thing."""
+    threshold: float = 0.45
+    """A section belongs to a focus above this share of its height."""
+    smoothness: float = 0.2
+    saddle: float = 0.7
+    """Two foci are one when the sections between them stay above this share of the higher."""
+    smallest_ml: float = 0.06
+    """A sphere 5 mm across."""
+
+
+def join_sections(
+    detections: Detections2D, grid: Grid, parameters: Merge3DParameters = Merge3DParameters()
+) -> list[Outline]:
+    """The 3D detections, on the grid."""
+    contacts = Contacts.between(detections.labels, axes=(0,))
+    larger = np.maximum(detections.pixels[contacts.a], detections.pixels[contacts.b])
+    contacts = contacts.where(contacts.faces >= parameters.least_overlap * larger)
+    a, b = contacts.a, contacts.b
+
+    height_hu = np.maximum(detections.height_hu, 1)
+    summit = climb(height_hu, contacts)
+    evidence = np.clip(2 * (height_hu / height_hu[summit] - parameters.threshold), -1, 1) * detections.pixels
+    likeness = np.minimum(height_hu[a], height_hu[b]) / np.maximum(height_hu[a], height_hu[b])
+    keep = cut(evidence, contacts, parameters.smoothness * contacts.faces * likeness**2)
+    keep[0] = False
+
+    saddle = np.minimum(height_hu[a], height_hu[b]) / np.maximum(height_hu[summit[a]], height_hu[summit[b]])
+    detection = join(keep, contacts.where((summit[a] == summit[b]) | (saddle > parameters.saddle)), keep)
+    volume_ml = np.bincount(detection, detections.pixels) * grid.geometry.voxel_ml[0]
+    labels = detection[detections.labels]
+    boxes = cc3d.statistics(labels.view(np.uint32))["bounding_boxes"]
+    return [
+        Outline(tuple(side.start for side in box), labels[box] == label)
+        for label, box in enumerate(boxes)
+        if label and volume_ml[label] >= parameters.smallest_ml
+    ]

@@ -1,0 +1,54 @@
+"""Stage 3: cut each axial section into pieces of even density, by a watershed on local density differences."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from skimage.segmentation import watershed
+
+from pipeline.density import Density
+from pipeline.filters import dilate, erode, smooth
+from pipeline.geometry import Floats
+from pipeline.graphs import Contacts, Indices, Labels
+
+
+@dataclass(frozen=True)
+class SubsegmentParameters:
+    smoothing_mm: float = 0.8
+    """Enough that noise does not shatter a section, and little enough that a 5 mm spot keeps its own piece."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    """Arrays are indexed by label; 0 is whatever is not searched."""
+
+    labels: Labels
+    pixels: Indices
+    mean_hu: Floats
+    normal_hu: Floats
+    contacts: Contacts
+    """Within sections only."""
+
+    def mean_of(self, image: np.ndarray) -> Floats:
+        return _means(self.labels, image, self.pixels)
+
+
+def split_sections(density: Density, parameters: SubsegmentParameters = SubsegmentParameters()) -> Pieces:
+    hu = smooth(density.hu, density.grid.voxels(0, parameters.smoothing_mm))
+    difference = dilate(hu, 1) - erode(hu, 1)
+    labels = np.zeros(hu.shape, dtype=np.int32)
+    count = 0
+    for z in np.flatnonzero(density.searched.any(axis=(1, 2))):
+        rows = np.flatnonzero(density.searched[z].any(axis=1))
+        at = z, slice(rows[0], rows[-1] + 1)
+        searched = density.searched[at]
+        pieces = watershed(np.where(searched, difference[at], np.inf), mask=searched)
+        labels[at] = np.where(pieces > 0, pieces + count, 0)
+        count += pieces.max()
+    pixels = np.bincount(labels[labels > 0], minlength=count + 1)
+    means = (_means(labels, image, pixels) for image in (density.hu, density.normal_hu))
+    return Pieces(labels, pixels, *means, Contacts.between(labels, axes=(1, 2)))
+
+
+def _means(labels: Labels, image: np.ndarray, pixels: Indices) -> Floats:
+    inside = labels > 0
+    return np.bincount(labels[inside], image[inside], len(pixels)) / np.maximum(pixels, 1)

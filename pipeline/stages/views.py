@@ -1,0 +1,95 @@
+"""Stage 10: random axial views of each candidate, at several scales, shifts and rotations."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+
+from pipeline.anatomy import Anatomy
+from pipeline.bearings import take_bearings, twins_along
+from pipeline.density import Density
+from pipeline.filters import sample
+from pipeline.geometry import Floats
+from pipeline.grid import Grid
+
+VIEW_PIXELS = 32
+PATCH_MM = 60
+# A view's channels: the candidate's own section and these around it, which tell an endplate from a lesion; the
+# same place one vertebra down and one up, which show what is normal there; and the patient's usual marrow.
+SECTIONS_MM = (-9, -5, -2.5, 0, 2.5, 5, 9)
+OWN_CHANNEL = SECTIONS_MM.index(0)
+CHANNELS = len(SECTIONS_MM) + 3
+
+Patches = NDArray[np.int16]
+
+
+@dataclass(frozen=True)
+class ViewParameters:
+    edges_mm: tuple[float, ...] = (32, 38, 44, 50)
+    shifts: int = 5
+    shift_mm: float = 2
+    rotations: int = 5
+    rotation_degrees: float = 20
+    """The grid is aligned with the patient, so views need turn no further than a spine does."""
+
+
+def patch_indices(grid: Grid, centres_zyx: Floats) -> Floats:
+    """(..., 60, 60, 3) grid indices of the patches around (..., 3) centres."""
+    offsets = np.zeros((PATCH_MM, PATCH_MM, 3), dtype=np.float32)
+    offsets[..., 1:] = np.moveaxis(np.indices(offsets.shape[:2]) - (PATCH_MM - 1) / 2, 0, -1) / grid.pixel_mm
+    return centres_zyx.astype(np.float32)[..., None, None, :] + offsets
+
+
+def section_centres(grid: Grid, centres_zyx: Floats) -> Floats:
+    """(candidates, sections, 3): each candidate moved onto its nearest section, and to each of `SECTIONS_MM`."""
+    on_section = np.c_[np.rint(centres_zyx[:, 0]), centres_zyx[:, 1:]]
+    return on_section[:, None] + np.outer(SECTIONS_MM, (1 / grid.section_mm, 0, 0))
+
+
+def cut_patches(anatomy: Anatomy, density: Density, centres_zyx: Floats) -> Patches:
+    """(candidates, channels, 60, 60) HU at 1 mm, from which each candidate's views are cut."""
+    grid = density.grid
+    sections = section_centres(grid, centres_zyx)
+    own = sections[:, OWN_CHANNEL]
+    twins, has_twin = twins_along(anatomy, take_bearings(anatomy, own))
+    patches = np.empty((len(own), CHANNELS, PATCH_MM, PATCH_MM), dtype=np.int16)
+    for patch, centres in zip(patches, np.concatenate([sections, twins], axis=1), strict=True):
+        patch[:-1] = np.rint(sample(grid.hu, patch_indices(grid, centres)))
+    patches[~has_twin, -3:-1] = 0
+    patches[:, -1] = np.rint(density.marrow_hu[own[:, 0].astype(int), None, None])
+    return patches
+
+
+def draw_poses(rng: np.random.Generator, count: int, parameters: ViewParameters = ViewParameters()) -> Floats:
+    """(count, 2, 3) maps from a view to its patch: Ns x Nt x Nr of them, and as many again when those run out.
+
+    They are ordered so that the first few already cover every scale, shift and rotation. Every other one is
+    mirrored, since a spine's two sides are alike.
+    """
+    scales = len(parameters.edges_mm)
+    view = np.arange(count)
+    shift = (
+        view // (scales * parameters.shifts * parameters.rotations) * parameters.shifts
+        + view % parameters.shifts
+    )
+    distances, headings = np.sqrt(rng.random(count))[shift], rng.uniform(0, 2 * np.pi, count)[shift]
+    turn = np.radians(rng.uniform(-1, 1, count) * parameters.rotation_degrees)
+    edge = np.take(parameters.edges_mm, view % scales) / PATCH_MM
+    mirror = 1 - 2 * ((view + view // scales) % 2)
+    moved = 2 * parameters.shift_mm / PATCH_MM * distances
+    poses = [
+        [mirror * edge * np.cos(turn), -edge * np.sin(turn), moved * np.cos(headings)],
+        [mirror * edge * np.sin(turn), edge * np.cos(turn), moved * np.sin(headings)],
+    ]
+    return np.moveaxis(np.array(poses), -1, 0)
+
+
+def cut_views(patches: torch.Tensor, poses: torch.Tensor) -> torch.Tensor:
+    """(candidates x views, channels, 32, 32) HU, from (candidates, ...) patches and (candidates, views, 2, 3) poses."""
+    steps = (torch.arange(VIEW_PIXELS, device=poses.device) + 0.5) * (2 / VIEW_PIXELS) - 1
+    across, down, centre = (poses[:, :, None, None, :, column] for column in range(3))
+    at = across * steps[:, None] + (down * steps[:, None, None] + centre)
+    views = F.grid_sample(patches.float(), at.flatten(1, 2), padding_mode="border", align_corners=False)
+    return views.unflatten(2, (-1, VIEW_PIXELS)).transpose(1, 2).flatten(0, 1)

@@ -1,0 +1,65 @@
+"""What a run keeps in its model's folder so that it can be stopped at any moment and resumed."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from pipeline.model_info import INFO_FILE
+from pipeline.training.examples import Examples
+from pipeline.training.settings import TrainingError
+
+RUN_FILE = "training.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+
+    @classmethod
+    def open(cls, out: Path, run: str) -> "Checkpoint":
+        """Claim `out` for the run that `run` describes, unless another run or model has it."""
+        record = out / RUN_FILE
+        if record.read_text() != run if record.exists() else (out / INFO_FILE).exists():
+            raise TrainingError(
+                f"{out} holds a model or a run with other cases or settings: choose another folder, or empty it"
+            )
+        out.mkdir(parents=True, exist_ok=True)
+        record.write_text(run)
+        return cls(out / "checkpoint")
+
+    def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+        """Put back the last saved state, and return how many lessons it had had."""
+        if not (path := self.folder / "state.pt").exists():
+            return 0
+        state = torch.load(path, weights_only=True, map_location="cpu")
+        network.load_state_dict(state["network"])
+        optimiser.load_state_dict(state["optimiser"])
+        return state["lessons"]
+
+    def save(self, network: nn.Module, optimiser: torch.optim.Optimizer, lessons: int) -> None:
+        state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "lessons": lessons}
+        torch.save(state, partial := self.folder / "state.partial")
+        partial.replace(self.folder / "state.pt")
+
+    def examples(self, name: str) -> Examples | None:
+        if not (path := self.folder / f"{name}.npz").exists():
+            return None
+        with np.load(path) as arrays:
+            return Examples(**arrays)
+
+    def keep(self, name: str, examples: Examples) -> Examples:
+        # Patches are patients' pixels.
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        np.savez(partial := self.folder / "partial.npz", **vars(examples))
+        partial.replace(self.folder / f"{name}.npz")
+        return examples
+
+    def drop(self, name: str) -> None:
+        (self.folder / f"{name}.npz").unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)

@@ -1,0 +1,75 @@
+"""Fit the committee: each SVM on its own draw of patients, and its own few features found by forward search."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+from sklearn.svm import SVC
+
+from pipeline.geometry import Floats
+from pipeline.stages.committee import Committee, Member
+from pipeline.training.examples import Examples
+
+MEMBERS = 7
+FEATURES_EACH = 8
+# Offering each step only some of the features makes the members differ, and the search quick.
+OFFERED = 9
+SEARCH_EXAMPLES = 1200
+FIT_EXAMPLES = 4000
+LESIONS_KEPT = 0.99
+
+
+def fit_committee(examples: Examples, rng: np.random.Generator) -> Committee:
+    spreads = np.maximum(examples.features.std(axis=0), 1e-3)
+    standard = examples.features / spreads
+    members = []
+    for _ in range(MEMBERS):
+        fitted, judged = _halves(examples, rng)
+        chosen = _forward_search(standard, examples.true, fitted, judged, rng)
+        rows = _balanced(examples, np.arange(len(standard)), FIT_EXAMPLES, rng)
+        svm = _svm(len(chosen)).fit(standard[np.ix_(rows, chosen)], examples.true[rows])
+        scales = np.zeros(len(spreads))
+        scales[chosen] = np.sqrt(svm.gamma) / spreads[chosen]
+        support = examples.features[rows[svm.support_]] * scales
+        members.append(Member(scales, support, svm.dual_coef_[0], svm.intercept_))
+
+    true = examples.where(examples.true)
+    best = np.full(true.lesion.max() + 1, -np.inf)
+    np.maximum.at(best, true.lesion, Committee(tuple(members), 0).score(true.features))
+    return Committee(
+        tuple(members), float(np.quantile(best[np.isfinite(best)], 1 - LESIONS_KEPT, method="lower"))
+    )
+
+
+def _svm(features: int) -> SVC:
+    return SVC(C=2, gamma=0.7 / features, class_weight="balanced")
+
+
+def _forward_search(
+    standard: Floats, true: NDArray[np.bool_], fitted: NDArray, judged: NDArray, rng: np.random.Generator
+) -> list[int]:
+    def merit(columns: list[int]) -> float:
+        svm = _svm(len(columns)).fit(standard[np.ix_(fitted, columns)], true[fitted])
+        return roc_auc_score(true[judged], svm.decision_function(standard[np.ix_(judged, columns)]))
+
+    chosen: list[int] = []
+    for _ in range(FEATURES_EACH):
+        offered = rng.choice(np.setdiff1d(np.arange(standard.shape[1]), chosen), OFFERED, replace=False)
+        chosen = max(([*chosen, int(feature)] for feature in offered), key=merit)
+    return chosen
+
+
+def _halves(examples: Examples, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    """Examples to fit on and to judge by, from different cases wherever both halves then hold lesions."""
+    first = rng.permutation(examples.case.max() + 1)[examples.case] % 2 == 0
+    if any(len(np.unique(examples.true[half])) < 2 for half in (first, ~first)):
+        first = np.argsort(np.argsort(examples.true, kind="stable")) % 2 == 0
+    fitted, judged = (
+        _balanced(examples, np.flatnonzero(half), SEARCH_EXAMPLES, rng) for half in (first, ~first)
+    )
+    return fitted, judged
+
+
+def _balanced(examples: Examples, rows: NDArray, most: int, rng: np.random.Generator) -> NDArray:
+    return np.concatenate(
+        [rng.permutation(rows[examples.true[rows] == kind])[: most // 2] for kind in (False, True)]
+    )

@@ -1,0 +1,179 @@
+"""Turn a labelled scan into what both tiers learn from: tier 1's own detections, each true or false."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.anatomy import Anatomy, find_anatomy
+from pipeline.cases import KnownLesion, LabelledScan
+from pipeline.evaluation.matching import FALSE, match_findings
+from pipeline.filters import sample
+from pipeline.geometry import Floats, Geometry
+from pipeline.grid import Grid
+from pipeline.measurement import BONE_ISLAND_MEAN_HU
+from pipeline.networks import MASK_SECTIONS
+from pipeline.simulation import insert_lesions
+from pipeline.spine import NoSpine
+from pipeline.stages.committee import Committee
+from pipeline.stages.features import FEATURES
+from pipeline.stages.views import CHANNELS, PATCH_MM, Patches, cut_patches, patch_indices, section_centres
+from pipeline.tier_one import TierOne, detect
+from pipeline.training.acquisition import vary_marrow, vary_scanner
+from pipeline.volume import Outline, Volume
+
+# Smaller than this, a lesion looks like the dense dots that healthy marrow has too.
+SMALLEST_TAUGHT_ML = 0.15
+FRAGMENTS_TAUGHT = 3
+LESIONS_PER_VERTEBRA = (0.5, 3.2)
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    features: Floats
+    patches: Patches
+    masks: NDArray[np.int8]
+    """Over the patch, on the `MASK_SECTIONS`: 1 in a lesion, -1 outside, and 0 where that is not known."""
+    lesion: NDArray[np.intp]
+    """The same number, from 0, for detections of one lesion; `FALSE` for false ones."""
+    case: NDArray[np.intp]
+
+    @property
+    def true(self) -> NDArray[np.bool_]:
+        return self.lesion != FALSE
+
+    @classmethod
+    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+        firsts = np.cumsum([0] + [part.lesion.max(initial=FALSE) + 1 for part in parts])
+        return cls(
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.patches for part in parts]),
+            np.concatenate([part.masks for part in parts]),
+            np.concatenate(
+                [part.lesion + first * part.true for part, first in zip(parts, firsts, strict=False)]
+            ),
+            np.concatenate([part.case for part in parts]),
+        )
+
+    def where(self, keep: NDArray) -> "Examples":
+        return Examples(*(getattr(self, field.name)[keep] for field in fields(self)))
+
+
+def crop_to_spine(scan: LabelledScan, anatomy: Anatomy) -> LabelledScan:
+    """The part of a scan that the stages look at, which is a fraction of it and so quick to redraw."""
+    grid, source = anatomy.spine.grid, scan.volume.geometry
+    corners = source.to_index(grid.geometry.to_lps(np.argwhere(np.ones((2, 2, 2))) * grid.hu.shape - 0.5))
+    outlines = [*scan.ignored, *(lesion.outline for lesion in scan.lesions)]
+    corners = np.concatenate(
+        [corners, *([each.corner_zyx, np.add(each.corner_zyx, each.mask.shape)] for each in outlines)]
+    )
+    low, high = (
+        np.maximum(np.floor(corners.min(axis=0)), 0).astype(int),
+        np.ceil(corners.max(axis=0)).astype(int) + 1,
+    )
+    hu = scan.volume.hu[tuple(map(slice, low, high))].copy()
+    positions = source.to_lps(np.outer(np.arange(len(hu)), (1, 0, 0)) + low)
+    geometry = Geometry(positions, source.row_step_lps_mm, source.column_step_lps_mm, source.thickness_mm)
+
+    def moved(outline: Outline) -> Outline:
+        return Outline(tuple((outline.corner_zyx - low).tolist()), outline.mask)
+
+    lesions = tuple(replace(lesion, outline=moved(lesion.outline)) for lesion in scan.lesions)
+    return LabelledScan(Volume(hu, geometry), lesions, tuple(map(moved, scan.ignored)))
+
+
+def draw_examples(
+    scan: LabelledScan, case: int, seed: Sequence[int], styles: Sequence[str], committee: Committee | None
+) -> Examples:
+    """One fresh variation of a scan, with lesions of `styles` inserted.
+
+    With a committee, only what it passes is kept. Without one, all is kept, but no patches are cut.
+    """
+    rng = np.random.default_rng(seed)
+    varied = replace(scan, volume=vary_marrow(scan.volume, rng))
+    try:
+        if styles:
+            anatomy = find_anatomy(scan.volume)
+            count = round(len(anatomy.vertebrae.spans_mm) * rng.uniform(*LESIONS_PER_VERTEBRA))
+            varied = insert_lesions(
+                varied, seed=int(rng.integers(2**32)), count=count, styles=styles, anatomy=anatomy
+            )
+        anatomy = find_anatomy(vary_scanner(varied.volume, rng))
+    except NoSpine:
+        none = np.empty(0, dtype=np.intp)
+        return Examples(np.empty((0, len(FEATURES))), *_blank(0, PATCH_MM if committee else 0), none, none)
+    found = detect(anatomy)
+    lesion, clear = _label(varied, anatomy, found)
+    if committee:
+        clear &= committee.score(found.features) >= committee.threshold
+    for number in np.unique(
+        lesion[clear & (lesion != FALSE)]
+    ):  # or one ivory vertebra would outweigh ten spots
+        clear[rng.permutation(np.flatnonzero(clear & (lesion == number)))[FRAGMENTS_TAUGHT:]] = False
+    count, centres_zyx = int(clear.sum()), found.centres_zyx[clear]
+    patches, masks = _blank(count, 0)
+    if committee:
+        patches = cut_patches(anatomy, found.density, centres_zyx)
+        masks = _cut_masks(varied, found.density.grid, centres_zyx)
+    return Examples(found.features[clear], patches, masks, lesion[clear], np.full(count, case))
+
+
+def _blank(count: int, size: int) -> tuple[Patches, NDArray[np.int8]]:
+    return np.empty((count, CHANNELS, size, size), np.int16), np.empty(
+        (count, len(MASK_SECTIONS), size, size), np.int8
+    )
+
+
+def _cut_masks(scan: LabelledScan, grid: Grid, centres_zyx: Floats) -> NDArray[np.int8]:
+    source = scan.volume.geometry
+    known = np.full(scan.volume.hu.shape, -1, dtype=np.float32)
+    for outline in scan.ignored:
+        known[outline.box] = 0
+    for lesion in scan.lesions:
+        known[lesion.outline.box][lesion.outline.mask] = lesion.traced and _taught(lesion, source)
+    # Both stacks are regular in plane, so one step along each axis of the grid maps a whole patch.
+    centres = section_centres(grid, centres_zyx)[:, MASK_SECTIONS]
+    steps = source.to_index(grid.geometry.to_lps(np.eye(3))) - source.to_index(
+        grid.geometry.to_lps(np.zeros(3))
+    )
+    offsets = (patch_indices(grid, np.zeros(3)) @ steps).astype(np.float32)
+    on_source = source.to_index(grid.geometry.to_lps(centres)).astype(np.float32)
+    return np.rint(sample(known, on_source[:, :, None, None] + offsets)).astype(np.int8)
+
+
+def _taught(lesion: KnownLesion, source: Geometry) -> bool:
+    return not lesion.simulated or lesion.outline.volume_ml(source) >= SMALLEST_TAUGHT_ML
+
+
+def _label(
+    scan: LabelledScan, anatomy: Anatomy, found: TierOne
+) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    """Each detection's lesion or `FALSE`, and whether that is clear enough to teach."""
+    grid, source = found.density.grid, scan.volume.geometry
+    owner = np.full(scan.volume.hu.shape, FALSE, dtype=np.int16)
+    for number, known in enumerate(scan.lesions):
+        owner[known.outline.box][known.outline.mask] = number
+    matches = match_findings(scan, grid.geometry.to_lps(found.centres_zyx))
+    taught = [_taught(known, source) for known in scan.lesions]
+
+    lesion, clear = np.full(len(found.detections), FALSE), np.zeros(len(found.detections), dtype=bool)
+    for index, (detection, match) in enumerate(zip(found.detections, matches.lesion, strict=True)):
+        outline = detection.outline
+        voxels = np.rint(source.to_index(outline.points_lps_mm(grid.geometry))).astype(int)
+        shares = np.bincount(owner[tuple(np.clip(voxels, 0, np.array(owner.shape) - 1).T)] + 1, minlength=2)[
+            1:
+        ] / len(voxels)
+        most = int(shares.argmax())
+        if match == FALSE:
+            # Bone islands cannot be told from metastases, so they are never taught as false.
+            island = (
+                detection.core_hu >= BONE_ISLAND_MEAN_HU
+                and anatomy.spine.bodies.depth_mm[outline.box][outline.mask].mean() > 4
+            )
+            clear[index] = shares[most] < 0.1 and not island
+        elif match >= 0 and not scan.lesions[match].traced:
+            lesion[index], clear[index] = match, True
+        elif shares[most] >= 0.25 and taught[most]:
+            lesion[index], clear[index] = most, True
+    return lesion, clear

@@ -1,0 +1,220 @@
+"""A training run from start to end: the committee, then the network, then the operating point."""
+
+import copy
+import json
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import joblib
+import numpy as np
+import torch
+from torch import nn
+
+from pipeline.cases import Case
+from pipeline.model import Model, load_model, save_model
+from pipeline.model_info import ModelInfo, patient_digest
+from pipeline.networks import NETWORKS, best_device
+from pipeline.simulation import insert_lesions
+from pipeline.stages.committee import Committee
+from pipeline.training.card import write_card
+from pipeline.training.checkpoint import Checkpoint
+from pipeline.training.cohort import Cohort, Prepared, form_cohort, prepare
+from pipeline.training.committee import fit_committee
+from pipeline.training.examples import Examples, draw_examples
+from pipeline.training.network import learning_rate, make_optimiser, teach
+from pipeline.training.operating_point import Validated, set_operating_point, validate
+from pipeline.training.settings import TrainingError, TrainingSettings
+
+Progress = Callable[[str, int, int], None]
+
+CARD_FILE = "card.md"
+VIEWS = {"compact": 12, "paper": 100}
+# A lesson is a few fresh scans and the steps taken after them. Its examples stay for this many lessons,
+# which bounds memory at about 3 GB however many cases there are.
+SCANS_PER_LESSON = 24
+LESSONS_REMEMBERED = 10
+COMMITTEE_SCANS = 96
+# With fewer lesions than this, a starting model's committee is better than a new one.
+COMMITTEE_LESIONS = 50
+VALIDATION_DRAWS = 8
+
+
+def train(
+    cases: Sequence[Case],
+    out: Path,
+    settings: TrainingSettings = TrainingSettings(),
+    *,
+    start_from: Model | None = None,
+    on_progress: Progress = lambda phase, done, total: None,
+) -> Model:
+    """Train on all but the test cases, and write the model to `out`. A stopped run resumes from there."""
+    if start_from and start_from.info.network != settings.network:
+        raise TrainingError(
+            f"the starting model has the {start_from.info.network} network, not the {settings.network} one"
+        )
+    cases = [case for case in cases if case.split != "test"]
+    if len({case.patient for case in cases}) < 2:
+        raise TrainingError(
+            "training needs at least two patients outside the test split, one of them to validate on"
+        )
+    with tempfile.TemporaryDirectory(prefix="spinecad-") as scratch:
+        jobs = [
+            joblib.delayed(prepare)(case, Path(scratch, str(number))) for number, case in enumerate(cases)
+        ]
+        cohort = form_cohort(list(_in_parallel(jobs, "Reading scans", on_progress)), settings)
+        checkpoint = Checkpoint.open(out, _describe(settings, cohort, start_from))
+        if not (out / CARD_FILE).exists():
+            _Run(cohort, settings, start_from, checkpoint, on_progress).finish(out)
+    checkpoint.clear()
+    return load_model(out)
+
+
+@dataclass(frozen=True)
+class _Run:
+    cohort: Cohort
+    settings: TrainingSettings
+    start_from: Model | None
+    checkpoint: Checkpoint
+    on_progress: Progress
+
+    def finish(self, out: Path) -> None:
+        start = self.start_from.info if self.start_from else None
+        cases = [each.case for each in self.cohort.everyone]
+        committee = self._committee()
+        info = ModelInfo(
+            format=1,
+            version="",
+            network=self.settings.network,
+            views=VIEWS[self.settings.network],
+            committee_threshold=committee.threshold,
+            calibration=(1, 0),
+            threshold=0.5,
+            patients=tuple(
+                sorted(
+                    {patient_digest(case.patient) for case in cases}.union(start.patients if start else ())
+                )
+            ),
+            credits=tuple(
+                sorted({case.credit for case in cases if case.credit}.union(start.credits if start else ()))
+            ),
+        )
+        model = Model(info, committee, self._network(committee))
+        model, curve = set_operating_point(model, list(self._validated(model)))
+        model = save_model(model, out)
+        (out / CARD_FILE).write_text(
+            write_card(model.info, self.settings, self.cohort, start, curve), "utf-8"
+        )
+
+    def _committee(self) -> Committee:
+        draws = self._draws(stream=0)[:COMMITTEE_SCANS]
+        examples = self._examples("committee", draws, None, self.on_progress)
+        lesions = len(np.unique(examples.lesion[examples.true]))
+        if self.start_from and lesions < COMMITTEE_LESIONS:
+            return self.start_from.committee
+        if lesions < 2 or (~examples.true).sum() < 2:
+            raise TrainingError(
+                f"tier 1 detects {lesions} of the training lesions, which is too few to learn from: "
+                "label more, let lesions be simulated, or start from a model"
+            )
+        self.on_progress("Fitting the committee", 0, 1)
+        committee = fit_committee(examples, np.random.default_rng(self.settings.seed))
+        self.on_progress("Fitting the committee", 1, 1)
+        return committee
+
+    def _network(self, committee: Committee) -> nn.Module:
+        settings = self.settings
+        torch.manual_seed(settings.seed)
+        network = copy.deepcopy(self.start_from.network) if self.start_from else NETWORKS[settings.network]()
+        optimiser = make_optimiser(network.to(best_device()))
+        peak = 3e-3 if settings.network == "compact" and not self.start_from else 7e-4
+        draws = self._draws(stream=1)
+        per_lesson = min(SCANS_PER_LESSON, len(self.cohort.training))
+        lessons = [draws[first : first + per_lesson] for first in range(0, len(draws), per_lesson)]
+        steps = np.array_split(np.arange(settings.steps), len(lessons))
+
+        for lesson in range(self.checkpoint.restore(network, optimiser), len(lessons)):
+            remembered = range(max(lesson - LESSONS_REMEMBERED + 1, 0), lesson + 1)
+            examples = Examples.joined(
+                [self._examples(f"lesson-{n}", lessons[n], committee) for n in remembered]
+            )
+            if 0 < examples.true.sum() < len(examples.true):
+                rates = np.array([learning_rate(peak, step / settings.steps) for step in steps[lesson]])
+                rng = np.random.default_rng([settings.seed, 2, lesson])
+                for step, _ in zip(
+                    steps[lesson], teach(network, optimiser, examples, rates, rng), strict=True
+                ):
+                    self.on_progress("Training the network", int(step) + 1, settings.steps)
+            del examples
+            self.checkpoint.save(network, optimiser, lesson + 1)
+            self.checkpoint.drop(f"lesson-{lesson - LESSONS_REMEMBERED + 1}")
+        return network.eval()
+
+    def _validated(self, model: Model) -> Iterator[Validated]:
+        styles = self.settings.inserted_styles
+        draws = 1 + (min(self.settings.rounds, VALIDATION_DRAWS) if styles else 0)
+        for number, prepared in enumerate(self.cohort.validation):
+            scan = prepared.load()
+            for draw in range(draws):
+                seed = int(np.random.default_rng([self.settings.seed, 3, number, draw]).integers(2**32))
+                yield validate(
+                    model,
+                    prepared.case.patient,
+                    insert_lesions(scan, seed=seed, styles=styles) if draw else scan,
+                )
+                self.on_progress(
+                    "Choosing the threshold", number * draws + draw + 1, len(self.cohort.validation) * draws
+                )
+
+    def _draws(self, stream: int) -> list[tuple[int, list[int]]]:
+        """Each training case `rounds` times, shuffled within each round, with a seed for each."""
+        rng = np.random.default_rng([self.settings.seed, stream])
+        order = np.concatenate(
+            [rng.permutation(len(self.cohort.training)) for _ in range(self.settings.rounds)]
+        )
+        return [(int(case), [self.settings.seed, stream, number]) for number, case in enumerate(order)]
+
+    def _examples(
+        self,
+        name: str,
+        draws: Sequence[tuple[int, list[int]]],
+        committee: Committee | None,
+        on_progress: Progress = lambda phase, done, total: None,
+    ) -> Examples:
+        if kept := self.checkpoint.examples(name):
+            return kept
+        styles = self.settings.inserted_styles
+        jobs = [
+            joblib.delayed(_draw)(self.cohort.training[case], case, seed, styles, committee)
+            for case, seed in draws
+        ]
+        return self.checkpoint.keep(
+            name, Examples.joined(list(_in_parallel(jobs, "Running tier 1", on_progress)))
+        )
+
+
+def _draw(
+    prepared: Prepared, case: int, seed: Sequence[int], styles: Sequence[str], committee: Committee | None
+) -> Examples:
+    return draw_examples(prepared.load(), case, seed, styles, committee)
+
+
+def _in_parallel(jobs: Sequence, phase: str, on_progress: Progress) -> Iterator:
+    # Starting a process costs a few scans' time.
+    processes = max(1, min(torch.get_num_threads(), len(jobs) // 4))
+    on_progress(phase, 0, len(jobs))
+    for done, result in enumerate(joblib.Parallel(processes, return_as="generator")(jobs), 1):
+        on_progress(phase, done, len(jobs))
+        yield result
+
+
+def _describe(settings: TrainingSettings, cohort: Cohort, start_from: Model | None) -> str:
+    """What a resumed run must share with the stopped one. It names no case."""
+    cases = joblib.hash([[each.digest for each in side] for side in (cohort.training, cohort.validation)])
+    return (
+        json.dumps(
+            {**asdict(settings), "start_from": start_from and start_from.version, "cases": cases}, indent=2
+        )
+        + "\n"
+    )
