@@ -23,9 +23,12 @@ _QUALITATIVE_EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 
 def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
     """Each lesion refers to its segment, or carries its own outlines if there is no SEG."""
-    root = hd.sr.ContainerContentItem(
-        codes.DCM.ImagingMeasurementReport, is_content_continuous=False, template_id="1500"
+    # Both titles are in CID 7021. OHIF draws a report with the first on its images, and shows a black
+    # viewport if there is nothing to draw; any other title it shows as text.
+    title = (
+        codes.DCM.ImagingMeasurementReport if result.findings.lesions else codes.DCM.OncologyMeasurementReport
     )
+    root = hd.sr.ContainerContentItem(title, is_content_continuous=False, template_id="1500")
     # highdicom's MeasurementReport cannot be empty, though the template can: it then needs the evaluations.
     content = [
         *hd.sr.LanguageOfContentItemAndDescendants(
@@ -97,7 +100,7 @@ def _text(name: Code, text: str) -> hd.sr.TextContentItem:
 
 def _evaluations(result: Result) -> list[Dataset]:
     findings = result.findings
-    items = [
+    items: list[Dataset] = [
         _text(codes.DCM.Summary, wording.headline(result)),
         hd.sr.CodeContentItem(codes.DCM.CADProcessingAndFindingsSummary, _outcome(findings), "CONTAINS"),
         _text(codes.DCM.Impression, wording.report_text(result)),

@@ -8,13 +8,10 @@ from dicom_node.results.pictures.canvas import BACKGROUND, GREY, RED, VIOLET, WH
 from dicom_node.results.pictures.sections import Section, key_centre_lps_mm
 from dicom_node.results.result import Result
 from pipeline.findings import Lesion
+from pipeline.volume import Volume
 
 _SIDE, _MARGIN, _TOP, _FOOT = 400, 8, 94, 32
 _FIELD_MM = 96
-
-
-def field_mm(lesion: Lesion) -> float:
-    return max(_FIELD_MM, 1.8 * lesion.measurements.long_axis_mm)
 
 
 def draw_key_image(result: Result, lesion: Lesion) -> Image.Image:
@@ -33,13 +30,10 @@ def draw_key_image(result: Result, lesion: Lesion) -> Image.Image:
     if lesion.measurements.possible_bone_island:
         write(page, (right, 78), wording.BONE_ISLAND.capitalize(), 16, colour, align=1)
 
-    geometry = result.volume.geometry
-    centre, size_mm = key_centre_lps_mm(geometry, lesion), field_mm(lesion)
-    views = {"ARPL": Section.axial(geometry, centre, size_mm), "HAFP": Section.sagittal(centre, size_mm)}
-    for column, (letters, section) in enumerate(views.items()):
-        view = section.draw(result.volume, lesion, _SIDE)
-        _annotate(view, letters, size_mm)
-        page.paste(view, (_MARGIN + column * (_SIDE + _MARGIN), _TOP))
+    for column, plane in enumerate(("axial", "sagittal")):
+        page.paste(
+            draw_view(result.volume, lesion, plane, _SIDE), (_MARGIN + column * (_SIDE + _MARGIN), _TOP)
+        )
 
     foot = _TOP + _SIDE + _FOOT / 2
     write(page, (2 * _MARGIN, foot), wording.DISCLAIMER, 14, GREY)
@@ -51,11 +45,19 @@ def draw_key_image(result: Result, lesion: Lesion) -> Image.Image:
     return page
 
 
-def _annotate(view: Image.Image, letters: str, size_mm: float) -> None:
-    """Direction letters, anticlockwise from the top, and a scale."""
-    middle, far = _SIDE / 2, _SIDE - 12
+def draw_view(volume: Volume, lesion: Lesion, plane: str, side: int) -> Image.Image:
+    """An "axial" or "sagittal" section through the lesion, with its outline, directions and a scale."""
+    centre = key_centre_lps_mm(volume.geometry, lesion)
+    size_mm = max(_FIELD_MM, 1.8 * lesion.measurements.long_axis_mm)
+    if plane == "axial":
+        section, letters = Section.axial(volume.geometry, centre, size_mm), "ARPL"
+    else:
+        section, letters = Section.sagittal(centre, size_mm), "HAFP"
+    view = section.draw(volume, lesion, side)
+    middle, far = side / 2, side - 12
     for letter, at in zip(letters, [(middle, 12), (12, middle), (middle, far), (far, middle)], strict=True):
-        write(view, (at[0] + 1, at[1] + 1), letter, 15, BACKGROUND, bold=True, align=0.5)
-        write(view, at, letter, 15, WHITE, bold=True, align=0.5)
-    ImageDraw.Draw(view).line((10, far, 10 + 10 * _SIDE / size_mm, far), WHITE, 2)
-    write(view, (10, far - 12), "10 mm", 12)
+        ImageDraw.Draw(view, "RGBA").circle(at, 10, (*BACKGROUND, 130))
+        write(view, at, letter, 15, bold=True, align=0.5)
+    ImageDraw.Draw(view).line((10, far, 10 + 10 * side / size_mm, far), WHITE, 2)
+    write(view, (10, far - 12), "10 mm", 14)
+    return view

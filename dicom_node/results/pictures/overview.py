@@ -117,16 +117,18 @@ def _shade_not_examined(picture: Image.Image, findings: Findings, view: _View) -
 
 
 def _name_levels(picture: Image.Image, findings: Findings, view: _View) -> None:
-    """In front of each body. A run of vertebrae without levels gets its region's name."""
+    """In front of each body, along its own slope. A run of vertebrae without levels gets its region's name."""
     pen = ImageDraw.Draw(picture, "RGBA")
     size = int(np.clip(13 * view.pixels_per_mm, 13, 22))
-    for vertebra in findings.vertebrae:
+    centres = np.reshape([each.centre_lps_mm[1:] for each in findings.vertebrae], (-1, 2))
+    downward = np.gradient(centres, axis=0) if len(centres) > 1 else np.tile((0, -1), (len(centres), 1))
+    for vertebra, centre, (back, up) in zip(findings.vertebrae, centres, downward, strict=True):
         unnamed = [each for each in findings.vertebrae if each.region == vertebra.region and not each.level]
         name = vertebra.level or (vertebra.region if vertebra is unnamed[len(unnamed) // 2] else None)
         if name:
-            x, y = view.to_pixels(np.array(vertebra.centre_lps_mm[1:]))
+            x, y = view.to_pixels(centre + 25 * np.array([up, -back]) / max(math.hypot(back, up), 1))
             width = 0.72 * size * len(name) + 8
-            right = max(x - 25 * view.pixels_per_mm, width + 8)
+            right = max(x, width + 8)
             pen.rounded_rectangle(
                 (right - width, y - 0.7 * size, right, y + 0.7 * size), 4, (*BACKGROUND, 170)
             )

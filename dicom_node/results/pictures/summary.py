@@ -7,9 +7,8 @@ from PIL import Image, ImageDraw
 from dicom_node.results import wording
 from dicom_node.results.colours import AMBER, BLUE, Colour, lesion_colour
 from dicom_node.results.pictures.canvas import BACKGROUND, GREY, PANEL, RED, VIOLET, WHITE, wrap, write
-from dicom_node.results.pictures.key_image import field_mm
+from dicom_node.results.pictures.key_image import draw_view
 from dicom_node.results.pictures.overview import draw_overview
-from dicom_node.results.pictures.sections import Section, key_centre_lps_mm
 from dicom_node.results.pictures.table import FLAG, MOST_ROWS, draw_table
 from dicom_node.results.result import Result
 from dicom_node.results.series import algorithm_version
@@ -116,17 +115,14 @@ def _report_text(page: Image.Image, lines: Sequence[str], top: int, height: int)
 
 
 def _thumbnails(page: Image.Image, result: Result, lesions: Sequence[Lesion], top: int, bottom: int) -> None:
-    """Each lesion's key slice, if there is room for them all."""
+    """Each lesion's key slice, if there is room for them all. A lone lesion is shown in sagittal view too."""
     assert result.volume is not None
-    side = min(bottom - top, (_RIGHT - _LEFT + 10) // len(lesions) - 10)
+    tiles = [(lesion, "axial") for lesion in lesions] + [(lesions[0], "sagittal")] * (len(lesions) == 1)
+    side = min(bottom - top, (_RIGHT - _LEFT + 10) // len(tiles) - 10)
     if side < 140:
         return
-    geometry = result.volume.geometry
-    for column, lesion in enumerate(lesions):
-        section = Section.axial(geometry, key_centre_lps_mm(geometry, lesion), field_mm(lesion))
-        view = section.draw(result.volume, lesion, side)
+    for column, (lesion, plane) in enumerate(tiles):
+        view = draw_view(result.volume, lesion, plane, side)
         ImageDraw.Draw(view).rectangle((0, 0, 32, 32), BACKGROUND)
         write(view, (16, 16), str(lesion.number), 22, lesion_colour(lesion), bold=True, align=0.5)
-        for letter, x in (("R", 12), ("L", side - 12)):
-            write(view, (x, side / 2), letter, 15, bold=True, align=0.5)
         page.paste(view, (_LEFT + column * (side + 10), top))
