@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from dicom_node.datasets import splits
-from dicom_node.datasets.collection import Entry, read_collection
+from dicom_node.datasets.collection import Entry, find_entries
 from dicom_node.datasets.inventory import Inventory, take_inventory
 from dicom_node.datasets.labels import Labels
 from dicom_node.datasets.marks import FrameDoubts, ellipsoid
@@ -86,8 +86,10 @@ def find_cases(
         here.scans, sources.keys(), unlabelled if labelled or unlabelled else "lesion-free", problems
     )
 
-    collection = read_collection(here.root)
-    entries = {scan: collection.get(scan.name, Entry()) for scan in scans}
+    entries = find_entries(scans, here.root)
+    for scan in scans:
+        if scan.simulated and not (entries[scan].patient and scan in sources):
+            problems.add(f"{scan.name} has simulated lesions; keep its mask and its scans.json beside it")
     assigned = splits.assign(scans, entries, None if split is None else Path(split), problems)
 
     doubts, cases = FrameDoubts(), []

@@ -9,7 +9,7 @@ from pathlib import Path
 from dicom_node.choice import Decision, choose_series, reason_not_analysed
 from dicom_node.datasets.names import IMAGE_SUFFIXES, TABLE_SUFFIXES, is_generic, is_label_name, telling_parts
 from dicom_node.datasets.problems import DatasetError, Problems
-from dicom_node.datasets.scans import FoundScan
+from dicom_node.datasets.scans import SIMULATED_DESCRIPTION, FoundScan
 from dicom_node.datasets.segmentations import is_unreviewed_result, segmented_series
 from dicom_node.reading.errors import NotDicom, ReadError
 from dicom_node.reading.files import DicomFile, open_file
@@ -135,6 +135,7 @@ def _found(series: Series, chosen: bool, inventory: Inventory) -> FoundScan:
         study_uid=header.study_uid,
         chosen=chosen,
         image_numbers=tuple(image.header.instance_number for image in stack.images),
+        simulated=header.tags.get("SeriesDescription") == SIMULATED_DESCRIPTION,
     )
 
 

@@ -15,6 +15,8 @@ from pipeline.geometry import Floats, Geometry
 from pipeline.images import volume_from_image
 from pipeline.volume import Volume
 
+SIMULATED_DESCRIPTION = "SIMULATED LESIONS, research use only"
+
 
 @dataclass(frozen=True, eq=False)
 class FoundScan:
@@ -30,6 +32,8 @@ class FoundScan:
     """False for a series that the node would pass over for another of its study."""
     image_numbers: tuple[int | None, ...] = ()
     """Each slice's Instance Number, from feet to head."""
+    simulated: bool = False
+    """Whether `spinecad simulate` wrote it."""
 
     def read(self) -> Volume:
         if self.series_uid:

@@ -56,7 +56,8 @@ def cut_tile(volume: Volume, centre_lps_mm: ArrayLike, outline: Outline | None =
     axial = np.stack([across, down, 0 * down], axis=-1)
     sagittal = np.stack([0 * down, across, -down], axis=-1)
     indices = volume.geometry.to_index(np.hstack([axial, sagittal]) + np.asarray(centre_lps_mm))
-    hu = map_coordinates(volume.hu, np.moveaxis(indices, -1, 0), order=1, mode="grid-constant", cval=AIR_HU)
+    hu = map_coordinates(volume.hu, np.moveaxis(indices, -1, 0), order=1, mode="nearest")
+    hu[np.any((indices < -0.5) | (indices > np.subtract(volume.hu.shape, 0.5)), axis=-1)] = AIR_HU
     outlined = np.zeros(hu.shape, bool)
     if outline is not None:
         within = np.moveaxis(indices - outline.corner_zyx, -1, 0)

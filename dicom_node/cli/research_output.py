@@ -1,0 +1,133 @@
+"""What the research commands show in the terminal."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, TaskID, TextColumn
+from rich.table import Table
+
+from dicom_node.datasets.review import take_census
+from pipeline.cases import Case
+
+if TYPE_CHECKING:
+    from pipeline.evaluation.figures import Figures
+
+# In a log file, where a bar cannot move.
+_SECONDS_BETWEEN_LINES = 60
+
+
+def say(text: str) -> None:
+    Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(text)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar for each phase on a terminal, and a line now and then anywhere else."""
+    console = Console(stderr=True, markup=False, highlight=False)
+    _, bar, _, remaining = Progress.get_default_columns()
+    columns = (TextColumn("{task.description}", markup=False), bar, MofNCompleteColumn(), remaining)
+    tasks: dict[str, TaskID] = {}
+    told: dict[str, float] = {}
+    with Progress(*columns, console=console, disable=not console.is_terminal) as bars:
+
+        def on_progress(phase: str, done: int, total: int) -> None:
+            if phase not in tasks:
+                tasks[phase] = bars.add_task(phase)
+            bars.update(tasks[phase], completed=done, total=total, visible=total > 0)
+            due = time.monotonic() >= told.get(phase, -float("inf")) + _SECONDS_BETWEEN_LINES
+            if not console.is_terminal and total and (due or done == total):
+                told[phase] = time.monotonic()
+                console.print(f"{phase}: {done} of {total}")
+
+        yield on_progress
+
+
+def show_cases(cases: Sequence[Case]) -> None:
+    table = _table("Split", "Patients", "Scans", "With no lesion", "Real lesions", "Simulated", "Ignored")
+    for split in ("train", "validation", "test", None):
+        if own := [case for case in cases if case.split == split]:
+            table.add_row(split or "none given", *map(str, astuple(take_census(own))))
+    Console().print(table)
+    if take_census(cases).lesion_free_scans == len(cases):
+        say("No lesion is labelled, so every scan is taken to be free of them.")
+
+
+def show_report(report: "Figures") -> None:
+    for kind in ("real", "simulated"):
+        if report[kind]:
+            _show_detection(report[kind], kind)
+    if untouched := report["untouched"]:
+        say(
+            f"Scans with no lesion ({untouched['scans']}): {untouched['false_marks']} false marks, "
+            f"{_number(untouched['false_per_400mm'])} per 400 mm."
+        )
+    if not report["real"] and not report["simulated"]:
+        say("There is no lesion to find, so no sensitivity. Give --labels, or --simulate N.")
+    for scan in report["not_analysed"]:
+        name = scan["case"] + (f", draw {scan['draw']}" if scan["draw"] else "")
+        say(f"Not analysed: {name}: {scan['reason']}. Lesions counted as missed: {scan['lesions_missed']}.")
+    for scan in report["not_simulated"]:
+        say(f"Took no simulated lesions: {scan['case']}: {scan['reason']}.")
+    if seen := report["seen_in_training"]:
+        say(f"Not a fair test: the model has seen the patients of {len(seen)} of these scans.")
+
+
+def _show_detection(figures: "Figures", kind: str) -> None:
+    say(
+        f"\n{kind.upper()} lesions: {figures['lesions']}, in {figures['scans']} scans of "
+        f"{figures['patients']} patients. In brackets: 95% intervals."
+    )
+    tiers = figures["tier_1"], figures["cascade"]
+    table = _table(f"{kind.capitalize()} lesions", "Tier 1 alone", "With the CNN")
+    for rate in tiers[0]["sensitivity_at_false_per_400mm"]:
+        found = (_percent(tier["sensitivity_at_false_per_400mm"][rate]) for tier in tiers)
+        table.add_row(f"Found at {rate} false per 400 mm", *found)
+    false = (_number(tier["at_80_percent_sensitivity"]["false_per_400mm"], "not reached") for tier in tiers)
+    table.add_row("False per 400 mm at 80% found", *false)
+    table.add_row("AUC", *(_estimate(tier["auc"], "{:.3f}") for tier in tiers))
+    Console().print(table)
+
+    kept, point, outlines = figures["kept_by_tier_1"], figures["at_threshold"], figures["outlines"]
+    say(
+        f"Tier 1 detects {_percent(kept['detected'])}; "
+        f"the committee keeps {_percent(kept['after_committee'])}."
+    )
+    say(
+        f"At the model's threshold: {_percent(point['sensitivity'])} found, "
+        f"{_number(point['false_per_400mm'])} false per 400 mm, {point['fragments']} fragments."
+    )
+    if lost := [f"{count} {fate}" for fate, count in figures["fates"].items() if count and fate != "found"]:
+        say(f"Missed: {', '.join(lost)}.")
+    if outlines:
+        dice, error = _number(outlines["median_dice"]), _percent(outlines["median_volume_error"])
+        say(f"Outlines: median Dice {dice}, median volume error {error}.")
+
+
+def _table(*headings: str) -> Table:
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in table.columns[1:]:
+        column.justify = "right"
+    return table
+
+
+def _estimate(estimate: dict[str, Any], form: str, missing: str = "n/a") -> str:
+    value, low, high = (estimate[key] for key in ("value", "low", "high"))
+    if value is None:
+        return missing
+    if low is None:
+        return form.format(value)
+    upper = "or more" if high is None else f"to {form.format(high)}"
+    return f"{form.format(value)} ({form.format(low)} {upper})"
+
+
+def _percent(estimate: dict[str, Any]) -> str:
+    return _estimate(estimate, "{:.1%}")
+
+
+def _number(estimate: dict[str, Any], missing: str = "n/a") -> str:
+    return _estimate(estimate, "{:.2f}", missing)
