@@ -62,8 +62,7 @@ def run_demo(out: Path | None, say: Callable[[str], None]) -> None:
 
 
 def _settings(data: Path, pacs: Peer) -> Settings:
-    """Without the environment, whose variables may name a real node's database and peers."""
-    return Settings.model_construct(
+    return Settings(
         data=data,
         port=0,
         peers={"PACS": pacs},

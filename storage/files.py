@@ -100,7 +100,7 @@ class S3Store:
 
     def delete(self, keys: Sequence[str]) -> None:
         with _talking_to_s3():
-            paths = []
+            paths: list[str] = []
             for path in self._paths(keys):
                 paths += self._bucket.find(path) if path.endswith("/") else [path]
             if paths:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, Table, func, insert, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from storage import events, jobs
@@ -78,16 +78,15 @@ def release_transfer(connection: Connection, transfer: str) -> None:
     connection.execute(update(instances).where(instances.c.transfer == transfer).values(released=True))
 
 
-def images_of(connection: Connection, series_id: int) -> list[Row[Any]]:
+def images_of(connection: Connection, series_id: int) -> list[Row]:
     """The newest version of each image of a series."""
     query = select(instances).where(instances.c.series_id == series_id, instances.c.current)
     return list(connection.execute(query.order_by(instances.c.sop_uid)))
 
 
 def _lock_study(connection: Connection, tags: StudyTags, review_in_s: float) -> int:
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     times = {"review_at": NOW + review_in_s, "changed_at": NOW}
-    upsert = dialect.insert(studies).values(**_study_values(tags), **times)
+    upsert = _insert(connection, studies).values(**_study_values(tags), **times)
     return connection.execute(
         upsert.on_conflict_do_update(index_elements=["study_uid"], set_=times).returning(studies.c.id)
     ).scalar_one()
@@ -114,47 +113,37 @@ def _series_id(connection: Connection, study_id: int, first: Image) -> int:
 
 
 def _add_to_series(connection: Connection, study_id: int, series_id: int, group: list[Image]) -> list[str]:
-    # An image that is filed under the wrong patient may come back in another study.
-    namesakes = select(series.c.id).where(series.c.series_uid == group[0].series.series_uid)
-    versions: dict[str, list[Row[Any]]] = defaultdict(list)
-    columns = [column for column in instances.c if column.name != "header"]
-    for row in connection.execute(
-        select(*columns).where(
-            instances.c.series_id.in_(namesakes), instances.c.sop_uid.in_({image.sop_uid for image in group})
-        )
-    ):
-        versions[row.sop_uid].append(row)
-
     newest = {image.sop_uid: image for image in group}
-    copies, new_rows = [], {}
-    replaced: list[Row[Any]] = []
-    for image in group:
-        is_newest = image is newest[image.sop_uid]
-        arrival = {"transfer": image.transfer, "released": False, "current": is_newest}
-        known = versions[image.sop_uid]
-        same = next((row for row in known if (row.series_id, row.sha256) == (series_id, image.sha256)), None)
-        if is_newest:
-            for row in known:
-                if row.current and row is not same:
-                    connection.execute(
-                        update(instances).where(instances.c.id == row.id).values(current=False)
-                    )
-                    replaced.append(row)
-        if same is None:
-            described = {
-                name: getattr(image, name) for name in ("sop_uid", "sha256", "file", "identity", "header")
-            }
-            stored = new_rows.setdefault((image.sop_uid, image.sha256), {"series_id": series_id, **described})
-            stored |= arrival
-        elif is_newest:
-            connection.execute(update(instances).where(instances.c.id == same.id).values(arrival))
-        if image.file != (same.file if same else stored["file"]):
-            copies.append(image.file)
-    if new_rows:
-        connection.execute(insert(instances), list(new_rows.values()))
+    known = _versions(connection, group[0].series.series_uid, list(newest))
+    wanted = {(series_id, image.sop_uid, image.sha256) for image in newest.values()}
+    replaced = [
+        row for row in known if row.current and (row.series_id, row.sop_uid, row.sha256) not in wanted
+    ]
+    if replaced:
+        stale = instances.c.id.in_([row.id for row in replaced])
+        connection.execute(update(instances).where(stale).values(current=False))
+
+    # Of several copies the first gives the file, and the last says how it came.
+    files = {(row.sop_uid, row.sha256): row.file for row in known if row.series_id == series_id}
+    held_before = len(files)
+    copies = [
+        image.file
+        for image in group
+        if files.setdefault((image.sop_uid, image.sha256), image.file) != image.file
+    ]
+    rows = [
+        {name: getattr(image, name) for name in ("sop_uid", "sha256", "identity", "header", "transfer")}
+        | {"series_id": series_id, "file": files[version], "current": image is newest[image.sop_uid]}
+        for version, image in {(image.sop_uid, image.sha256): image for image in group}.items()
+    ]
+    upsert = _insert(connection, instances)
+    again = {name: upsert.excluded[name] for name in ("transfer", "released", "current")}
+    connection.execute(
+        upsert.on_conflict_do_update(index_elements=["series_id", "sop_uid", "sha256"], set_=again), rows
+    )
 
     this = series.c.id == series_id
-    if new_rows or replaced:
+    if replaced or len(files) > held_before:
         _unsettle(connection, series_id)
         connection.execute(update(series).where(this).values(**vars(group[-1].series)))
     if replaced:
@@ -162,6 +151,22 @@ def _add_to_series(connection: Connection, study_id: int, series_id: int, group:
     # A sender that starts again from the first image is still at work, but a finished series stays finished.
     connection.execute(update(series).where(this, ~series.c.settled).values(last_image_at=NOW))
     return copies
+
+
+def _versions(connection: Connection, series_uid: str, sop_uids: list[str]) -> list[Row]:
+    """In any study, as an image that was filed under the wrong patient may come back in another."""
+    namesakes = select(series.c.id).where(series.c.series_uid == series_uid)
+    query = select(*instances.c["id", "series_id", "sop_uid", "sha256", "file", "identity", "current"])
+    return list(
+        connection.execute(
+            query.where(instances.c.series_id.in_(namesakes), instances.c.sop_uid.in_(sop_uids))
+        )
+    )
+
+
+def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
 
 
 def _unsettle(connection: Connection, series_id: int) -> None:
@@ -178,7 +183,7 @@ def _unsettle(connection: Connection, series_id: int) -> None:
 
 
 def _note_replacement(
-    connection: Connection, study_id: int, series_id: int, replaced: list[Row[Any]], newest: dict[str, Image]
+    connection: Connection, study_id: int, series_id: int, replaced: list[Row], newest: dict[str, Image]
 ) -> None:
     """Other content has come under known UIDs. If it names another patient, the old identity is retired."""
     for old_series_id, count in Counter(row.series_id for row in replaced).items():

@@ -1,7 +1,6 @@
 """The job queue. A job analyses one set of a series' images with one model and its settings."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Row, insert, select, update
 
@@ -34,7 +33,7 @@ class Job:
     """When given, the series is not to be analysed again: this is what to report."""
 
 
-def current_job(connection: Connection, series_id: int) -> Row[Any] | None:
+def current_job(connection: Connection, series_id: int) -> Row | None:
     return connection.execute(select(jobs).where(jobs.c.series_id == series_id, jobs.c.current)).first()
 
 

@@ -31,7 +31,7 @@ def backoff_s(failures: int) -> float:
     return min(2.0 ** min(failures - 1, 10), MAX_BACKOFF_S)
 
 
-def claim(database: Database, table: Table, lease_s: float, *where: ColumnElement[bool]) -> Row[Any] | None:
+def claim(database: Database, table: Table, lease_s: float, *where: ColumnElement[bool]) -> Row | None:
     """Claim the row that has been due longest."""
     due = select(table.c.id).where(table.c.due_at <= NOW, *where).order_by(table.c.due_at).limit(1)
     # Most polls find nothing, and should not queue for SQLite's write lock to learn that.
@@ -48,7 +48,7 @@ def claim(database: Database, table: Table, lease_s: float, *where: ColumnElemen
         ).first()
 
 
-def write(connection: Connection, table: Table, lease: Lease, **values: Any) -> Row[Any]:
+def write(connection: Connection, table: Table, lease: Lease, **values: Any) -> Row:
     """Change a claimed row, and return it as changed."""
     row = connection.execute(update(table).where(_held(table, lease)).values(values).returning(table)).first()
     if row is None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, insert, or_, select, union, update
 
@@ -35,7 +34,7 @@ class NewResult:
     reader: str | None = None
 
 
-def objects_of(result: Row[Any]) -> list[StoredObject]:
+def objects_of(result: Row) -> list[StoredObject]:
     return [StoredObject(**fields) for fields in result.objects]
 
 
@@ -50,22 +49,22 @@ def add_result(connection: Connection, series_id: int, result: NewResult) -> int
     return result_id
 
 
-def get_result(connection: Connection, result_id: int) -> Row[Any]:
+def get_result(connection: Connection, result_id: int) -> Row:
     return connection.execute(select(results).where(results.c.id == result_id)).one()
 
 
-def current_result(connection: Connection, series_id: int) -> Row[Any] | None:
+def current_result(connection: Connection, series_id: int) -> Row | None:
     """The end of the series' chain of published results."""
     return connection.execute(select(results).where(results.c.series_id == series_id, _CURRENT)).first()
 
 
-def predecessors(connection: Connection, series_id: int) -> list[Row[Any]]:
+def predecessors(connection: Connection, series_id: int) -> list[Row]:
     """What a destination may hold that a new result for this series takes the place of, oldest first."""
     query = select(results).where(_displaced_by(series_id), results.c.exposed)
     return list(connection.execute(query.order_by(results.c.id)))
 
 
-def publish(connection: Connection, result: Row[Any], destinations: Sequence[str]) -> None:
+def publish(connection: Connection, result: Row, destinations: Sequence[str]) -> None:
     """Make a result current and queue it for delivery. What it replaces is no longer sent."""
     replaced = connection.execute(
         update(results)

@@ -7,7 +7,7 @@ from storage import trash
 from storage.clock import NOW
 from storage.database import Database
 from storage.schema import instances, results, series, studies
-from storage.worklist import FINISHED, SOURCES, STATE
+from storage.worklist import FINISHED, STATE
 
 
 def forget_finished(database: Database, older_than_s: float) -> int:
@@ -16,7 +16,7 @@ def forget_finished(database: Database, older_than_s: float) -> int:
     Their files go to the trash. Returns how many studies there were.
     """
     old = studies.alias()
-    unfinished = exists().select_from(SOURCES).where(series.c.study_id == old.c.id, STATE.not_in(FINISHED))
+    unfinished = exists().where(series.c.study_id == old.c.id, STATE.not_in(FINISHED))
     expired = select(old.c.id).where(
         old.c.changed_at < NOW - older_than_s, old.c.review_at.is_(None), ~old.c.keep, ~unfinished
     )

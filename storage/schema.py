@@ -185,6 +185,7 @@ jobs = Table(
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("series_id", "images", "model", "settings"),
     Index(None, "series_id", "current", unique=True, **_where("current")),
+    Index(None, "set_aside"),
     Index(None, "model", "settings", "due_at", **_where("due_at IS NOT NULL")),
 )
 
@@ -203,6 +204,7 @@ deliveries = Table(
     CheckConstraint("state IN ('open', 'sent', 'refused', 'cancelled')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("result_id", "destination"),
+    Index(None, "state"),
     Index(None, "destination", "due_at", **_where("due_at IS NOT NULL")),
 )
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
@@ -26,7 +25,7 @@ class Decision:
     deliverable: bool = False
 
 
-def lock(connection: Connection, study_id: int) -> Row[Any] | None:
+def lock(connection: Connection, study_id: int) -> Row | None:
     """Lock a study until the transaction ends. None if retention has deleted it."""
     query = select(studies).where(studies.c.id == study_id).with_for_update(key_share=True)
     return connection.execute(query).first()
@@ -47,11 +46,11 @@ def due_for_review(connection: Connection, limit: int = 50) -> list[int]:
     return list(connection.scalars(query.limit(limit)))
 
 
-def series_of(connection: Connection, study_id: int) -> list[Row[Any]]:
+def series_of(connection: Connection, study_id: int) -> list[Row]:
     return list(connection.execute(select(series).where(series.c.study_id == study_id).order_by(series.c.id)))
 
 
-def decide(connection: Connection, row: Row[Any], decision: Decision) -> None:
+def decide(connection: Connection, row: Row, decision: Decision) -> None:
     """Record a decision about a series, given its row as it was."""
     before = Decision(row.choice, row.reason, row.settled, row.deliverable)
     if decision == before:

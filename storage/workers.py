@@ -1,7 +1,5 @@
 """Which workers are alive, on any machine."""
 
-from typing import Any
-
 from sqlalchemy import Connection, Row, delete, insert, or_, select
 
 from storage.clock import NOW
@@ -20,6 +18,6 @@ def sign_out(connection: Connection, name: str) -> None:
     connection.execute(delete(workers).where(or_(workers.c.name == name, workers.c.seen_at < NOW - ALIVE_S)))
 
 
-def live_workers(connection: Connection) -> list[Row[Any]]:
+def live_workers(connection: Connection) -> list[Row]:
     query = select(workers).where(workers.c.seen_at >= NOW - ALIVE_S)
     return list(connection.execute(query.order_by(workers.c.name)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
 
 from storage.clock import NOW
 from storage.schema import deliveries, jobs, results, series, studies
@@ -15,26 +15,30 @@ from storage.workers import live_workers
 
 FINISHED = (State.DONE, State.SKIPPED)
 
-SOURCES = (
+_SOURCES = (
     series.join(studies)
     .outerjoin(jobs, (jobs.c.series_id == series.c.id) & jobs.c.current)
     .outerjoin(results, results.c.id == jobs.c.result_id)
 )
 
 
+def _has_job(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    return series.c.id.in_(select(jobs.c.series_id).where(jobs.c.current, *conditions).correlate(None))
+
+
 def _has_delivery(state: str) -> ColumnElement[bool]:
-    return (
-        exists().where(deliveries.c.result_id == results.c.id, deliveries.c.state == state).correlate(results)
-    )
+    owners = select(results.c.series_id).join_from(deliveries, results).where(deliveries.c.state == state)
+    return series.c.id.in_(owners.correlate(None))
 
 
+# Each set is small and is found once, by an index, so the state of every series takes one pass over them.
 STATE = case(
     (series.c.choice == "held", "held"),
-    (jobs.c.claimed & (jobs.c.due_at > NOW), "running"),
+    (_has_job(jobs.c.claimed, jobs.c.due_at > NOW), "running"),
     (~series.c.settled, "receiving"),
-    (jobs.c.set_aside, "failed"),
+    (_has_job(jobs.c.set_aside), "failed"),
     (series.c.choice == "skipped", "skipped"),
-    (results.c.published_at.is_(None), "queued"),
+    (~series.c.deliverable, "queued"),
     (_has_delivery("open"), "delivering"),
     (_has_delivery("refused"), "refused"),
     else_="done",
@@ -102,7 +106,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
     )
     troubles = dict(connection.execute(waiting.group_by(deliveries.c.destination)).all())
     sent_to = defaultdict(list)
-    for row in connection.execute(select(deliveries).select_from(SOURCES.join(deliveries)).where(on_page)):
+    for row in connection.execute(select(deliveries).select_from(_SOURCES.join(deliveries)).where(on_page)):
         # While a destination is down only the first in line is tried, and its trouble is that of them all.
         error = row.error or (troubles.get(row.destination) if row.state == "open" else None)
         sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), error))
@@ -117,7 +121,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         STATE.label("state"),
     )
     recipes = {(worker.model, worker.settings) for worker in live_workers(connection)}
-    rows = connection.execute(query.select_from(SOURCES).where(on_page).order_by(series.c.id.desc()))
+    rows = connection.execute(query.select_from(_SOURCES).where(on_page).order_by(series.c.id.desc()))
     return [_entry(row, tuple(sent_to[row.result_id]), recipes) for row in rows]
 
 
@@ -126,7 +130,7 @@ def count(connection: Connection, search: Search) -> int:
 
 
 def count_by_state(connection: Connection) -> dict[State, int]:
-    states = select(STATE.label("state")).select_from(SOURCES).subquery()
+    states = select(STATE.label("state")).select_from(series).subquery()
     counts = dict(connection.execute(select(states.c.state, func.count()).group_by(states.c.state)).all())
     return {state: counts.get(state, 0) for state in State}
 
@@ -148,7 +152,6 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
         (series.c.series_uid, search.series_uid),
         (func.lower(studies.c.accession), search.accession and func.lower(search.accession.strip())),
         (STATE, search.state),
-        (jobs.c.model, search.model),
     )
     conditions = [field == value for field, value in exact if value is not None]
     for word in fold(search.patient or "").split():
@@ -156,28 +159,28 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
     if search.first_date or search.last_date:
         first, last = search.first_date or date(1000, 1, 1), search.last_date or date.max
         conditions.append(studies.c.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}"))
-    sources = SOURCES if search.state or search.model else series.join(studies)
+    if search.model:
+        conditions.append(_has_job(jobs.c.model == search.model))
+    by_study = search.accession is not None or search.patient or search.first_date or search.last_date
+    sources = series.join(studies) if by_study else series
     return select(column).select_from(sources).where(*conditions)
 
 
-def _entry(row: Row[Any], sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> Entry:
+def _entry(row: Row, sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> Entry:
     published = row.published_at is not None and row.choice == "chosen"
-    plain = {name: value for name, value in row._asdict().items() if name in Entry.__annotations__}
-    return Entry(
-        **plain
-        | {
-            "state": State(row.state),
-            "reason": _reason(row, sent_to, recipes),
-            "outcome": row.outcome if published else None,
-            "lesions": row.lesions if published and row.outcome != "not_analysed" else None,
-            "result_id": row.result_id if published else None,
-            "received_at": row.first_image_at,
-            "deliveries": sent_to,
-        }
-    )
+    values: dict[str, Any] = row._asdict() | {
+        "state": State(row.state),
+        "reason": _reason(row, sent_to, recipes),
+        "outcome": row.outcome if published else None,
+        "lesions": row.lesions if published and row.outcome != "not_analysed" else None,
+        "result_id": row.result_id if published else None,
+        "received_at": row.first_image_at,
+        "deliveries": sent_to,
+    }
+    return Entry(**{name: values[name] for name in Entry.__annotations__})
 
 
-def _reason(row: Row[Any], sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> str | None:
+def _reason(row: Row, sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> str | None:
     """Why the series was not analysed, and what it is waiting for."""
     reasons = [row.reason]
     if row.state == State.FAILED:

@@ -85,10 +85,9 @@ def demo(
 
 def _settings(config: Path | None, send_to: list[str] | None, **options: Any) -> "Settings":
     from dicom_node.config.loading import load_settings
-    from dicom_node.config.peers import parse_destinations
 
     with config_errors():
-        return load_settings(config, peers=parse_destinations(send_to or []), **options)
+        return load_settings(config, send_to=send_to or (), **options)
 
 
 def _run(settings: "Settings", *, workers_only: bool) -> None:

@@ -1,8 +1,9 @@
 """Settings from the file, the environment and the command line, with errors that name the key."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,14 +11,16 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import EnvSettingsSource, SettingsError
 
 from dicom_node.config.location import ENV_PREFIX, ConfigError, read_config
+from dicom_node.config.peers import with_destination
 from dicom_node.config.settings import Settings
 
 
-def load_settings(file: Path | None = None, **options: Any) -> Settings:
+def load_settings(file: Path | None = None, *, send_to: Sequence[str] = (), **options: Any) -> Settings:
     """`options` win over variables, and those over the file. An option that is None is not given."""
     try:
         _refuse_mistyped_variables()
-        return Settings(**_merge(_merge(read_config(file), EnvSettingsSource(Settings)()), options))
+        settings = Settings(**_merge(_merge(read_config(file), EnvSettingsSource(Settings)()), options))
+        return settings.model_copy(update={"peers": reduce(with_destination, send_to, settings.peers)})
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
         # The cause would quote passwords.

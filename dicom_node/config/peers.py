@@ -49,11 +49,11 @@ class Peer(Section):
     ae_title: AeTitle
     host: Host
     """A name or an address. A peer that only sends may be a network, such as 10.1.2.0/24."""
-    port: int | None = Field(None, ge=1, le=65535)
+    port: int | None = Field(default=None, ge=1, le=65535)
     may_send: bool = True
     results: Annotated[Literal["all", "own", "none"], AnyCase] | None = None
     """Whose results it gets. By default "own" if it may send, "all" if not, and "none" without a port."""
-    objects: frozenset[Annotated[Kind, AnyCase]] = Field(DEFAULT_KINDS, min_length=1)
+    objects: frozenset[Annotated[Kind, AnyCase]] = Field(default=DEFAULT_KINDS, min_length=1)
     tls: bool | None = None
     """By default, whether the node has a `[tls]` table."""
     tls_name: str | None = None
@@ -79,14 +79,13 @@ class Peer(Section):
         return f"{self.ae_title}@{self.host}" + (f":{self.port}" if self.port else "")
 
 
-def parse_destinations(addresses: list[str]) -> dict[str, dict[str, Any]]:
-    """Peers from `--send-to`. Each is named by its AE title, so that waiting results follow a new address."""
-    peers: dict[str, dict[str, Any]] = {}
-    for address in dict.fromkeys(addresses):
-        parts = re.fullmatch(r"(.+)@\[?([^@\]]+)\]?:(\d+)", address.strip())
-        if parts is None:
-            raise ConfigError(f"--send-to takes AE@HOST:PORT, such as PACS@10.0.0.5:104, not {address!r}")
-        title, host, port = parts.groups()
-        name = f"{title}-{len(peers) + 1}" if title in peers else title
-        peers[name] = {"ae_title": title, "host": host, "port": port, "may_send": False}
-    return peers
+def with_destination(peers: dict[str, Peer], address: str) -> dict[str, Peer]:
+    """Add one from `--send-to`. It is named by its AE title, so that waiting results follow a new address."""
+    parts = re.fullmatch(r"(.+)@\[?([^@\]]+)\]?:(\d+)", address.strip())
+    if parts is None:
+        raise ConfigError(f"--send-to takes AE@HOST:PORT, such as PACS@10.0.0.5:104, not {address!r}")
+    new = Peer(ae_title=parts[1], host=parts[2], port=int(parts[3]), may_send=False)
+    for name, peer in peers.items():
+        if str(peer) == str(new):
+            return peers | {name: peer.model_copy(update={"results": "all"})}
+    return peers | {str(new)[-64:] if new.ae_title in peers else new.ae_title: new}

@@ -3,7 +3,7 @@
 import ipaddress
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     DirectoryPath,
@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dicom_node.choice_rules import ChoiceRules
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
@@ -36,7 +36,7 @@ class Tls(Section):
 
 class S3(Section):
     url: str = Field(pattern=r"^s3://[^/]+")
-    endpoint: str | None = Field(None, pattern=r"^https?://")
+    endpoint: str | None = Field(default=None, pattern=r"^https?://")
     region: str | None = None
     key: str | None = None
     secret: SecretStr | None = None
@@ -44,7 +44,7 @@ class S3(Section):
 
 class Limits(Section):
     # pynetdicom watches its sockets with select(), which stops at 1,024 open files.
-    associations: int = Field(64, ge=1, le=500)
+    associations: int = Field(default=64, ge=1, le=500)
     handshake_s: Positive = 10
     idle_s: Positive = 120
     reply_s: Positive = 60
@@ -62,9 +62,9 @@ class Workers(Section):
     count: int = Field(default_factory=lambda: min(2, os.cpu_count() or 1), ge=0, le=256)
     timeout_s: Positive = 900
     memory_gb: Positive | None = None
-    tries: int = Field(5, ge=1)
-    nice: int = Field(5, ge=0, le=19)
-    lease_s: float = Field(20, ge=2)
+    tries: int = Field(default=5, ge=1)
+    nice: int = Field(default=5, ge=0, le=19)
+    lease_s: float = Field(default=20, ge=2)
 
 
 class Web(Section):
@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     data: Path = DEFAULT_DATA
     database: SecretStr | None = None
     model: DirectoryPath | None = None
-    threshold: float | None = Field(None, ge=0, le=1)
+    threshold: float | None = Field(default=None, ge=0, le=1)
     deliver: bool = True
     peers: dict[PeerName, Peer] = {}
     tls: Tls | None = None
@@ -104,6 +104,13 @@ class Settings(BaseSettings):
     web: Web = Web()
     retention: Retention = Retention()
     log: Log = Log()
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """Only `load_settings` reads the environment, so the demo cannot stray into a real node's data."""
+        return (init_settings,)
 
     @field_validator("host", mode="before")
     @classmethod

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Row
 
@@ -20,16 +19,16 @@ from storage import images, jobs, results
 class Member:
     """A series that may be axial CT."""
 
-    row: Row[Any]
+    row: Row
     verdict: Verdict
     completeness: Completeness
     digest: str
     """Of its images."""
     held_because: str | None
-    job: Row[Any] | None
-    result: Row[Any] | None
+    job: Row | None
+    result: Row | None
     """What the job made."""
-    published: Row[Any] | None
+    published: Row | None
     """Its current result, which may be of fewer images."""
 
     @property
@@ -40,7 +39,7 @@ class Member:
         return self.result.reason if self.result else None
 
 
-def read_member(connection: Connection, study: Row[Any], row: Row[Any], rules: ChoiceRules) -> Member | str:
+def read_member(connection: Connection, study: Row, row: Row, rules: ChoiceRules) -> Member | str:
     """The series, or the reason for skipping it whatever else the study holds."""
     held = images.images_of(connection, row.id)
     if not held:
@@ -72,7 +71,7 @@ def read_member(connection: Connection, study: Row[Any], row: Row[Any], rules: C
     )
 
 
-def _doubt_about_patient(headers: Sequence[Header], identities: set[str], study: Row[Any]) -> str | None:
+def _doubt_about_patient(headers: Sequence[Header], identities: set[str], study: Row) -> str | None:
     if identities & set(study.retired_identities):
         return "the study's patient details were corrected, but not in all of these images: send them again"
     if len({header.identity.patient_id for header in headers}) > 1:

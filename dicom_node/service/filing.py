@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import pydicom
 from sqlalchemy import Row
@@ -26,7 +25,7 @@ FINDINGS_FILE = "findings.json"
 def file_result(
     stores: Stores,
     series_id: int,
-    images: Sequence[Row[Any]],
+    images: Sequence[Row],
     source: Source,
     volume: Volume | None,
     findings: Findings,
@@ -60,11 +59,11 @@ def file_result(
             )
             for each in objects
         ),
-        reader=sign_off and sign_off.reader,
+        reader=sign_off.reader if sign_off else None,
     )
 
 
-def _fingerprint(images: Sequence[Row[Any]], findings: Findings) -> str:
+def _fingerprint(images: Sequence[Row], findings: Findings) -> str:
     """Whose images, which images, and what is said of them. How they were encoded plays no part."""
     lesions = [(each.score, each.centre_lps_mm, each.measurements, each.place) for each in findings.lesions]
     said = (findings.model_version, findings.threshold, findings.reason, findings.notes, lesions)

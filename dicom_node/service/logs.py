@@ -38,6 +38,6 @@ def set_up_logs(settings: Log, process: str) -> None:
 
 def log_fault(event: str, error: BaseException | None, **context: Any) -> None:
     """Log where an unexpected error arose. Its message may quote a header, so that is left out."""
-    frames = traceback.extract_tb(error and error.__traceback__)
+    frames = traceback.extract_tb(error.__traceback__ if error else None)
     where = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno} {frame.name}" for frame in frames]
     structlog.get_logger().error(event, error=type(error).__name__, where=where, **context)

@@ -49,7 +49,9 @@ def open_stores(settings: Settings) -> Stores:
         inbox = open_inbox(settings)
     except OSError as error:
         raise ConfigError(f"data: {settings.data} cannot be used: {error.strerror}") from error
-    database = open_database(settings.data, settings.database and settings.database.get_secret_value())
+    database = open_database(
+        settings.data, settings.database.get_secret_value() if settings.database else None
+    )
     return Stores(database, _file_store(settings, scratch), inbox, scratch)
 
 

@@ -5,7 +5,6 @@ import socket
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import structlog
 from sqlalchemy import Row
@@ -97,7 +96,7 @@ class Worker:
         self._vitals.count("job_seconds", seconds)
         log.info("analysed", job=job.series_id, seconds=round(seconds, 2))
 
-    def _analyse(self, job: Job, held: list[Row[Any]]) -> Analysis:
+    def _analyse(self, job: Job, held: list[Row]) -> Analysis:
         model, threshold = self._model, self._settings.threshold
         if job.set_aside_because:
             with self._stores.files.fetch([held[0].file]) as paths:

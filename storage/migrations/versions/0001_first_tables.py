@@ -187,6 +187,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("due_at IS NOT NULL"),
         postgresql_where=sa.text("due_at IS NOT NULL"),
     )
+    op.create_index(op.f("ix_deliveries_state"), "deliveries", ["state"], unique=False)
     op.create_table(
         "jobs",
         sa.Column("id", _Id, nullable=False),
@@ -233,3 +234,4 @@ def upgrade() -> None:
         sqlite_where=sa.text("current"),
         postgresql_where=sa.text("current"),
     )
+    op.create_index(op.f("ix_jobs_set_aside"), "jobs", ["set_aside"], unique=False)
