@@ -7,7 +7,7 @@ from dicom_node.service.child import Process
 from dicom_node.service.outages import repeat_in_thread
 from dicom_node.service.stores import open_inbox
 
-_LOOK_UP_EVERY_S = 60.0
+_LOOK_UP_EVERY_S = 15.0
 
 
 def run(process: Process) -> None:

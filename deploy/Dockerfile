@@ -1,0 +1,24 @@
+# From the top of the repository: docker build -f deploy/Dockerfile -t spinecad .
+
+FROM python:3.11-slim-bookworm AS build
+RUN python -m venv /opt/spinecad
+COPY pyproject.toml README.md LICENSE /src/
+# PyPI's torch brings gigabytes of CUDA with it, so the pinned version comes from PyTorch's CPU index.
+RUN /opt/spinecad/bin/pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu \
+    "$(grep -o 'torch==[0-9.]*' /src/pyproject.toml)"
+COPY dicom_node /src/dicom_node
+COPY pipeline /src/pipeline
+COPY storage /src/storage
+RUN /opt/spinecad/bin/pip install --no-cache-dir "/src[postgresql,s3]"
+
+FROM python:3.11-slim-bookworm
+RUN useradd --uid 10001 --create-home spinecad && install -d -o spinecad -g spinecad -m 0700 /data
+COPY --from=build /opt/spinecad /opt/spinecad
+ENV PATH=/opt/spinecad/bin:$PATH SPINECAD_DATA=/data
+USER 10001
+VOLUME /data
+EXPOSE 11112 11180
+HEALTHCHECK --start-period=30s \
+    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:11180/healthz')"]
+ENTRYPOINT ["spinecad"]
+CMD ["serve"]
