@@ -1,10 +1,14 @@
 import itertools
+import re
+import tomllib
+from pathlib import Path
 
 import numpy as np
 import pytest
 from pydantic import ValidationError
 
 from dicom_node.choice import ChoiceRules, Decision, choose_series, reason_not_analysed
+from dicom_node.reading.header import RULE_TAGS
 from tests.dicom_node.reading.variants import as_datasets, judge, small_volume
 
 SCOUT = ["ORIGINAL", "PRIMARY", "LOCALIZER"]
@@ -141,3 +145,10 @@ def test_a_series_skipped_by_a_rule_names_the_rule(study):
 def test_a_mistake_in_a_rule_is_named(rules, named):
     with pytest.raises(ValidationError, match=named):
         ChoiceRules.model_validate(rules)
+
+
+def test_the_manual_lists_every_tag_and_its_example_works(study):
+    manual = (Path(__file__).parents[2] / "docs" / "input.md").read_text()
+    assert tuple(re.findall(r"`(\w+)`", manual.split("Rules can use")[1])) == RULE_TAGS
+    example = tomllib.loads(manual.split("```toml")[1].split("```")[0])
+    assert chosen(study, **example["choice"]) == [1]
