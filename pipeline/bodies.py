@@ -1,6 +1,6 @@
 """Outline the vertebral body on each section, as the smooth ring that best follows its cortex.
 
-A threshold cannot do this: marrow may be darker than the disc, and a contrast-filled aorta brighter than both.
+A threshold cannot do this: marrow may be darker than the disc, and an aorta with contrast brighter than both.
 """
 
 from dataclasses import dataclass
@@ -61,7 +61,10 @@ def _edge_evidence(column: Column, centre_yx: Floats) -> Image:
     evidence = np.zeros_like(hu)
     evidence[..., 1:-2] = boniness[..., :-3] - boniness[..., 3:]
     # Fat, lung and the canal are never inside a body, and nor is anything beyond the first clear edge.
-    evidence -= np.cumsum(0.12 * np.clip((30 - hu) / 50, 0, 1), axis=2)
+    # In osteoporosis marrow is itself nearly as dark as fat, so the limit falls with it.
+    marrow_hu = np.median(hu[..., :SMALLEST_RADIUS_MM], axis=(1, 2))
+    marrow_hu = ndimage.median_filter(marrow_hu, int(45 / grid.section_mm) | 1, mode="reflect")[:, None, None]
+    evidence -= np.cumsum(0.12 * np.clip((np.clip(marrow_hu - 60, -50, 30) - hu) / 50, 0, 1), axis=2)
     evidence -= 0.12 * (np.cumsum(np.clip(evidence - 0.1, 0, None), axis=2) * (hu < 110))
     from_canal_mm = (index[..., 1:] - column.canal_yx[:, None, None]) * grid.pixel_mm
     evidence -= np.clip(from_canal_mm[..., 0] + 4, 0, None) * 0.15

@@ -24,7 +24,7 @@ CHUNK_SECTIONS = 64
 class Grid:
     """Evenly spaced sections, parallel to the source's slices and stacked straight toward the head.
 
-    Columns run to the patient's left and rows to the back. A gantry tilt is kept rather than interpolated away.
+    Columns run to the patient's left and rows to the back. A gantry tilt is kept, not interpolated away.
     """
 
     hu: Image
@@ -149,11 +149,10 @@ def _sample_slices(
     low = np.clip(np.floor(corners_yx.min(axis=(0, 1))).astype(int) - block, phase, size - block)
     low -= (low - phase) % block
     high = np.clip(np.ceil(corners_yx.max(axis=(0, 1))).astype(int) + 2 * block, low + block, size)
-    pixels = torch.from_numpy(volume.hu[slices, low[0] : high[0], low[1] : high[1]].astype(np.float32))[
+    high -= (high - low) % block
+    pixels = torch.from_numpy(_average_blocks(volume.hu[slices, low[0] : high[0], low[1] : high[1]], block))[
         :, None
     ]
-    if block.max() > 1:
-        pixels = F.avg_pool2d(pixels, block.tolist())
 
     # grid_sample's coordinates run from -1 to 1 between the outer edges, x first.
     unit = ((corners_yx - low + 0.5) / block / pixels.shape[2:] * 2 - 1)[..., ::-1]
@@ -162,3 +161,10 @@ def _sample_slices(
     columns = torch.linspace(0, 1, shape[1])[:, None] * (across - origin)[:, None]
     at = rows[:, :, None] + columns[:, None]
     return F.grid_sample(pixels - AIR_HU, at, align_corners=False)[:, 0] + AIR_HU
+
+
+def _average_blocks(hu: NDArray[np.int16], block: NDArray[np.intp]) -> Image:
+    rows = hu[:, :: block[0]].astype(np.float32)
+    for row in range(1, block[0]):
+        rows += hu[:, row :: block[0]]
+    return sum(rows[:, :, column :: block[1]] for column in range(block[1])) / np.float32(block.prod())

@@ -36,6 +36,8 @@ class Landmarks:
     ends_in_view: Mask
     """False where the bone may run on beyond the scan, so that its reach is only the least that it can be."""
     radius_mm: Floats
+    airway: Mask
+    """Whether there is air close in front of it all the way, as there is in the neck."""
     top_rib_mm: float | None
     """Where along the axis the highest rib's neck is, when the scan shows its upper edge."""
 
@@ -50,6 +52,7 @@ def measure_landmarks(spine: Spine, vertebrae: Vertebrae) -> Landmarks:
         lung=rows[:, 3],
         ends_in_view=rows[:, 4] > 0,
         radius_mm=vertebrae.axis.radius_mm[vertebrae.spans_mm.mean(axis=1).astype(int)],
+        airway=_airway(spine, vertebrae),
         top_rib_mm=_top_rib_mm(flanks),
     )
 
@@ -68,6 +71,14 @@ def _flanks(spine: Spine, axis: Axis) -> list[Image]:
         flank[np.abs(index[..., 0] - (len(hu) - 1) / 2) > len(hu) / 2] = np.nan
         flanks.append(flank.reshape(-1, len(OUT_MM), len(BACK_MM)).swapaxes(0, 1))
     return flanks
+
+
+def _airway(spine: Spine, vertebrae: Vertebrae) -> Mask:
+    back_mm, left_mm = np.mgrid[-50:-10:3, -15:16:3].reshape(2, 1, -1)
+    air = (sample(spine.column.smooth_hu, vertebrae.axis.index_zyx(spine, back_mm, left_mm)) < LUNG_HU).any(
+        axis=1
+    )
+    return np.array([air[low : high + 1].mean() > 0.6 for low, high in vertebrae.spans_mm.astype(int)])
 
 
 def _carry(values: NDArray, bone: Mask) -> NDArray:

@@ -1,4 +1,4 @@
-"""Name the vertebrae by counting from the sacrum, the lowest rib and the first rib, and place a lesion among them.
+"""Name the vertebrae by counting from the sacrum, the lowest rib and the first rib, and place lesions.
 
 What lies beside a vertebra allows it some levels and not others. A run of vertebrae is named when one count
 alone suits them all: a wrong level is worse than none.
@@ -27,6 +27,8 @@ REGION_STARTS: dict[Region, int] = {"cervical": 1, "thoracic": T1, "lumbar": L1,
 LONGEST_BRIDGE_MM = 12
 # A vertebra with less than this in view has no centre to speak of.
 LEAST_IN_VIEW_MM = 10
+# No transverse process reaches this far from the midline, and every rib but the last does.
+LONGEST_PROCESS_MM = 62
 MIDLINE_MM = 4
 
 
@@ -92,30 +94,38 @@ def _allowed_numbers(landmarks: Landmarks, vertebrae: Vertebrae) -> Mask:
 
 
 def _allowed_by_flanks(landmarks: Landmarks, at: int) -> Mask:
-    reach_mm, radius_mm, lung = landmarks.reach_mm[at], landmarks.radius_mm[at], landmarks.lung[at]
-    drop_mm, wing_mm = landmarks.drop_mm[at].mean(), landmarks.wing_mm[at].mean()
+    radius_mm, lung = landmarks.radius_mm[at], landmarks.lung[at]
     airless = lung.max() < 0.15
+    # Where an enhancing kidney touches one process, the other side speaks for both.
+    wings_mm = landmarks.wing_mm[at]
+    sides = wings_mm < 12 if wings_mm.min() < 4 else np.ones(2, dtype=bool)
+    reach_mm = landmarks.reach_mm[at, sides]
+    drop_mm, wing_mm = landmarks.drop_mm[at, sides].mean(), wings_mm[sides].mean()
 
-    if reach_mm.min() >= 62 or (reach_mm.min() >= 44 and drop_mm >= 19):
+    long = reach_mm.max() >= LONGEST_PROCESS_MM and reach_mm.min() >= 50
+    if long or (reach_mm.min() >= 38 and reach_mm.mean() >= 44 and drop_mm >= 19):
         # A rib, though C7's process may seem to lead into the first, and L5's into the ilium.
         ribbed = _between(C7 if airless and radius_mm < 15 else T1, T12)
         if not airless or wing_mm < 4 or landmarks.radius_mm[at : at + 2].max() < 15.5:
-            return ribbed
+            return (
+                ribbed
+                if drop_mm >= 12 or reach_mm.min() >= 66 or not airless
+                else ribbed | _between(L1 + 2, L5)
+            )
         if wing_mm >= 8 and drop_mm < -3:
             return NUMBERS >= S1
         return ribbed | _between(L5, L5 if wing_mm < 8 and drop_mm > 0 else np.inf)
     if lung.max() > 0.7:
         return _between(T1, L1)
+
     # The highest vertebra's processes may lie above the scan.
-    if (
-        reach_mm.max() < 62
-        and drop_mm < 17
-        and landmarks.ends_in_view[at].all()
-        and at < len(landmarks.lung) - 1
-    ):
+    seen = landmarks.ends_in_view[at, sides].all() and at < len(landmarks.lung) - 1
+    if seen and reach_mm.max() < LONGEST_PROCESS_MM and drop_mm < 17:
+        neck = _between(-np.inf, C7 if airless else T1) & (radius_mm < 16)
+        if radius_mm < 14 and landmarks.airway[at]:
+            return neck
         # No rib. With lung beside it, though, it may be a T12 whose ribs are mere stumps.
-        lumbar = _between(T12 if lung.mean() > 0.12 else L1, L5)
-        return (lumbar & (radius_mm > 14)) | (_between(-np.inf, C7 if airless else T1) & (radius_mm < 16))
+        return neck | _between(T12 if lung.mean() > 0.12 else L1, L5)
     return np.ones(len(NUMBERS), dtype=bool)
 
 
@@ -135,7 +145,7 @@ def _count(allowed: Mask) -> NDArray[np.intp]:
     numbers = np.arange(NUMBERS[0], NUMBERS[-1] + len(allowed))[:, None] - np.arange(len(allowed))
     columns = np.clip(numbers - NUMBERS[0], 0, len(NUMBERS) - 1)
     objections = (~allowed[np.arange(len(allowed)), columns]).sum(axis=1)
-    # One odd vertebra does not overrule two anchors that agree, but anchors that disagree leave both counts open.
+    # One odd vertebra does not overrule two anchors that agree. Anchors that disagree leave both counts open.
     return numbers[objections <= objections.min() + (objections.min() > 0)]
 
 

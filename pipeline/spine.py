@@ -4,13 +4,13 @@ import numpy as np
 
 from pipeline.geometry import WIDEST_STEP_MM
 from pipeline.grid import corners_lps_mm
+from pipeline.recognition import LEAST_BELIEF
 from pipeline.stages.canal import Spine, refine_spine
 from pipeline.stages.spine import grow_spine
 from pipeline.tracking import track_canal
 from pipeline.volume import Volume
 
 SHORTEST_SPINE_MM = 15
-LEAST_MEAN_LIKENESS = 0.35
 
 # Limits well beyond any scanner's, which keep the grids in proportion to the scan.
 WIDEST_PIXEL_MM = 4
@@ -26,12 +26,7 @@ class NoSpine(ValueError):
 def find_spine(volume: Volume) -> Spine:
     _check_geometry(volume)
     track = track_canal(volume)
-    likeness = track.likeness[track.followed]
-    if (
-        len(likeness) < 3
-        or len(likeness) * track.grid.section_mm < SHORTEST_SPINE_MM
-        or likeness.mean() < LEAST_MEAN_LIKENESS
-    ):
+    if track.belief < LEAST_BELIEF or track.followed.sum() * track.grid.section_mm < SHORTEST_SPINE_MM:
         raise NoSpine("no spine was found in the scan")
     return refine_spine(grow_spine(volume, track))
 

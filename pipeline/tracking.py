@@ -1,20 +1,19 @@
 """Find the spinal column in a whole scan, coarsely, by following its canal from section to section."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from pipeline.geometry import Floats
-from pipeline.grid import Grid, Image, corners_lps_mm, resample, runs
+from pipeline.grid import Grid, corners_lps_mm, resample, runs
+from pipeline.likeness import PIXEL_MM, canal_likeness
+from pipeline.recognition import LEAST_BELIEF, recognise
 from pipeline.volume import Mask, Volume
 
-# The filter for the canal looks this far from its centre.
-REACH_MM = 26
+# The arch is open for up to this long at each disc, and the canal then out of sight.
+OPEN_ARCH_MM = 15
 LEAST_SIGHT = 0.2
 # The canal bends too little in this length to leave a straight track: two arches removed, say.
 LONGEST_BLIND_MM = 70
@@ -22,8 +21,6 @@ LONGEST_BLIND_MM = 70
 
 @dataclass(frozen=True)
 class TrackingParameters:
-    pixel_mm: float = 2.0
-    """The canal is at least 12 mm across, so this is fine enough to find it."""
     least_likeness: float = 0.18
     """A section adds to the track when it looks more like a canal than this, and costs it otherwise."""
     bend_cost: float = 0.12
@@ -32,8 +29,10 @@ class TrackingParameters:
     """Sideways mm per mm of height: kyphosis and the sacrum lean up to about 50 degrees."""
     jump_cost: float = 4
     """The cost of moving any distance in a gap, which a centimetre of clear canal beyond it repays."""
-    end_mm: float = 15
-    """The arch is open for up to this long at each disc, so a scan may end there with no canal in sight."""
+    tries: int = 4
+    """Two hips or thighs, and one more."""
+    upright_degrees: float = 20
+    """The later stages take a roll up to this as it is."""
     surroundings_mm: float = 80
     """To either side of the canal: well past the longest transverse process."""
 
@@ -48,6 +47,8 @@ class Track:
     """How much each point looks like a canal, from 0 to 1; 0 in a gap."""
     roll_degrees: float = 0
     """How far `grid` is turned with the patient."""
+    belief: float = 1
+    """How much the whole track looks like a spine; below `LEAST_BELIEF` it is something else."""
 
     @property
     def followed(self) -> Mask:
@@ -61,84 +62,68 @@ class Track:
 
 def track_canal(volume: Volume, parameters: TrackingParameters = TrackingParameters()) -> Track:
     """The path through the scan that looks most like a spinal canal, however little that is."""
-    roll_degrees = 0.0
-    canal_lps_mm = _follow(volume, roll_degrees, parameters)
+    path_lps_mm, likeness, belief, roll_degrees = _follow(volume, parameters)
+    if abs(roll_degrees) <= parameters.upright_degrees:
+        roll_degrees = 0
     grid = resample(
         volume,
-        canal_lps_mm,
-        pixel_mm=parameters.pixel_mm,
+        path_lps_mm,
+        pixel_mm=PIXEL_MM,
         margin_mm=np.array([56, parameters.surroundings_mm]),
         average=False,
         roll_degrees=roll_degrees,
     )
-    centres = grid.geometry.to_index(canal_lps_mm).round()
-    likeness = _likeness_along(grid, centres.astype(int)) * grid.real
+    centres = grid.geometry.to_index(path_lps_mm).round(6)
     # Each side of a gap is smoothed alone, since the patient may have moved between them.
     for run in runs(grid.real):
         centres[run, 1:] = ndimage.gaussian_filter1d(
             centres[run, 1:], 4 / grid.section_mm, axis=0, mode="nearest"
         )
-    return Track(grid, centres, likeness, roll_degrees)
+    return Track(grid, centres, likeness, roll_degrees, belief)
 
 
-def _follow(volume: Volume, roll_degrees: float, parameters: TrackingParameters) -> Floats:
-    """The best path, in patient coordinates. It needs one coarse copy of the scan, which it overwrites."""
-    grid = resample(
-        volume, corners_lps_mm(volume), pixel_mm=parameters.pixel_mm, average=False, roll_degrees=roll_degrees
-    )
-    gain = grid.hu
-    for z in range(0, len(gain), 16):
-        gain[z : z + 16] = _canal_likeness(gain[z : z + 16], grid.pixel_mm)
-    gain -= parameters.least_likeness
-    gain *= np.float32(grid.section_mm) * grid.real[:, None, None]
-    return grid.geometry.to_lps(_best_path(gain, grid, parameters))
+def _follow(volume: Volume, parameters: TrackingParameters) -> tuple[Floats, Floats, float, float]:
+    """The best path that passes for a spine, or else the last tried, with its likeness, belief and roll."""
+    grid = resample(volume, corners_lps_mm(volume), pixel_mm=PIXEL_MM, average=False)
+    likeness = np.zeros(grid.hu.shape, dtype=np.uint8)
+    for z in range(0, len(likeness), 16):
+        likeness[z : z + 16] = canal_likeness(grid.hu[z : z + 16])
+    likeness[~grid.real] = 0
+
+    for _ in range(parameters.tries):
+        path = _best_path(likeness, grid, parameters)
+        path = _to_the_ends(path[_trim(path, likeness[tuple(path.T)] / 255, grid)], grid)
+        along = likeness[tuple(path.T)] / 255
+        belief, roll_degrees = recognise(grid, path, along)
+        # A spine runs on out of the scan, so a short track in a longer scan is in doubt.
+        share = grid.real[path[:, 0]].sum() / min(grid.real.sum(), 80 / grid.section_mm)
+        belief *= float(np.interp(share, [0.3, 0.9], [0.5, 1]))
+        if belief >= LEAST_BELIEF or not along.any():
+            break
+        # A long hip or thigh can outscore a short spine.
+        reach = round(20 / grid.pixel_mm)
+        for z, y, x in path:
+            likeness[z, max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach] = 0
+    return grid.geometry.to_lps(path), along, belief, roll_degrees
 
 
-def _likeness_along(grid: Grid, path_zyx: NDArray[np.intp]) -> Floats:
-    reach = round(REACH_MM / grid.pixel_mm)
-    patches = np.stack(
-        [grid.hu[z, y - reach : y + reach + 1, x - reach : x + reach + 1] for z, y, x in path_zyx]
-    )
-    return _canal_likeness(patches, grid.pixel_mm)[:, reach, reach].astype(float)
+def _trim(path: NDArray[np.intp], likeness: Floats, grid: Grid) -> slice:
+    """The path without any end that has crossed over to something else, as from the sacrum to the ilium."""
+    in_sight = np.ones(len(path), dtype=bool)
+    for blind in runs(likeness < LEAST_SIGHT):
+        in_sight[blind] = (blind.stop - blind.start) * grid.section_mm < OPEN_ARCH_MM
+    pieces = runs(in_sight)
+    if len(pieces) > 1:
+        pieces = [
+            piece for piece in pieces if recognise(grid, path[piece], likeness[piece])[0] >= LEAST_BELIEF
+        ]
+    return slice(pieces[0].start, pieces[-1].stop) if pieces else slice(None)
 
 
-def _canal_likeness(hu: Image, pixel_mm: float) -> Image:
-    """A matched filter for a disc of soft tissue with a body in front of it and an arch behind it."""
-    reach = round(REACH_MM / pixel_mm)
-    padded = F.pad(torch.from_numpy(hu), (reach,) * 4, value=-1000)
-    rows, columns = hu.shape[1:]
-
-    def over(
-        image: torch.Tensor, y_mm: tuple[int, int], x_mm: tuple[int, int], join: Callable
-    ) -> torch.Tensor:
-        """The sum or the maximum over a rectangle placed relative to each pixel."""
-        y, x = (range(reach + round(a / pixel_mm), reach + round(b / pixel_mm) + 1) for a, b in (y_mm, x_mm))
-        down = image[:, y[0] : y[0] + rows].clone()
-        for at in y[1:]:
-            join(down, image[:, at : at + rows], out=down)
-        across = down[:, :, x[0] : x[0] + columns].clone()
-        for at in x[1:]:
-            join(across, down[:, :, at : at + columns], out=across)
-        return across / (len(y) * len(x)) if join is torch.add else across
-
-    def ramp(low_hu: float, high_hu: float) -> torch.Tensor:
-        return ((padded - low_hu) / (high_hu - low_hu)).clamp_(0, 1)
-
-    soft = over(ramp(-200, -80) * ramp(200, 90), (-4, 4), (-4, 4), torch.add)
-    body = over(ramp(40, 140), (-26, -12), (-8, 8), torch.add)
-    bone = ramp(120, 320)
-    wall = over(bone, (-14, -6), (-4, 4), torch.maximum)
-    arch = torch.minimum(
-        over(bone, (6, 16), (-12, -4), torch.maximum), over(bone, (6, 16), (4, 12), torch.maximum)
-    )
-    sides = torch.minimum(
-        over(bone, (-4, 4), (-18, -8), torch.maximum), over(bone, (-4, 4), (8, 18), torch.maximum)
-    )
-    return (soft**3 * body * (0.5 + 0.5 * wall) * arch * (0.6 + 0.4 * sides)).numpy()
-
-
-def _best_path(gain: Image, grid: Grid, parameters: TrackingParameters) -> np.ndarray:
-    """The run of one pixel per section, of any length, with the most gain less bending. Overwrites `gain`."""
+def _best_path(likeness: NDArray[np.uint8], grid: Grid, parameters: TrackingParameters) -> NDArray[np.intp]:
+    """The run of one pixel per section, of any length, with the most likeness less bending."""
+    gain = likeness * np.float32(grid.section_mm / 255)
+    gain -= np.float32(parameters.least_likeness * grid.section_mm) * grid.real[:, None, None]
     reach = int(np.ceil(parameters.steepest * grid.section_mm / grid.pixel_mm))
     slopes = np.arange(-reach, reach + 1) * grid.pixel_mm / grid.section_mm
     cost = (parameters.bend_cost * grid.section_mm * slopes**2).astype(np.float32)
@@ -165,14 +150,16 @@ def _best_path(gain: Image, grid: Grid, parameters: TrackingParameters) -> np.nd
         if jump > window.max():
             path.append(np.r_[z, np.unravel_index(gain[z].argmax(), gain[z].shape)])
         else:
-            path.append(np.r_[z, np.array(np.unravel_index(window.argmax(), window.shape)) + (y, x) - reach])
-    return _to_the_ends(np.array(path[::-1]), grid, parameters.end_mm)
+            path.append(
+                np.r_[z, np.add(np.unravel_index(window.argmax(), window.shape), (y - reach, x - reach))]
+            )
+    return np.array(path[::-1])
 
 
-def _to_the_ends(path: NDArray[np.intp], grid: Grid, within_mm: float) -> NDArray[np.intp]:
+def _to_the_ends(path: NDArray[np.intp], grid: Grid) -> NDArray[np.intp]:
     """Carry the path straight on to an end of the scan that it stops just short of."""
     short = np.array([path[0, 0], len(grid.hu) - 1 - path[-1, 0]])
-    below, above = np.where(short * grid.section_mm <= within_mm, short, 0)
+    below, above = np.where(short * grid.section_mm <= OPEN_ARCH_MM, short, 0)
     longer = np.pad(path, ((below, above), (0, 0)), mode="edge")
     longer[:, 0] = np.arange(len(longer)) + path[0, 0] - below
     return longer

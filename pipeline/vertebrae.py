@@ -17,7 +17,7 @@ HEIGHT_LIMITS_MM = (15, 44)
 
 @dataclass(frozen=True, eq=False)
 class Axis:
-    """The line through the bodies' centres, a point every millimetre from feet to head, in grid millimetres."""
+    """The line through the bodies' centres, a point every millimetre from feet to head, in the grid's mm."""
 
     points_zyx_mm: Floats
     up: Floats
@@ -48,7 +48,7 @@ class Vertebrae:
 
     @property
     def spans_mm(self) -> Floats:
-        """(discs + 1, 2): each vertebra's stretch of the axis. The first and last are cut by the scan's ends."""
+        """(discs + 1, 2): each vertebra's stretch of the axis. The scan's ends cut the first and last."""
         edges = np.r_[0, self.discs_mm, len(self.axis.radius_mm) - 1]
         return np.stack([edges[:-1], edges[1:]], axis=1)
 

@@ -91,7 +91,7 @@ def _own_axes(column: Column, bodies: Bodies) -> tuple[Image, Image]:
 
 
 def _split_at_joints(column: Column, bone: Mask, *, rib: Mask, vertebra: Mask) -> Mask:
-    """The part of `bone` that is rib, given what surely is and is not: the two meet where bone is thinnest."""
+    """The part of `bone` that is rib, given what surely is and is not: they meet where bone is thinnest."""
     markers = np.where(rib, 2, vertebra & bone).astype(np.int32)
     solidity = smooth(np.clip(column.smooth_hu, 0, 400), column.grid.voxels(0, 1.2))
     return watershed(-solidity, markers, mask=bone) == 2
