@@ -104,7 +104,7 @@ def simulate(
     if not entries:
         fail("no scan took lesions")
     count = sum(lesion.simulated for entry in entries.values() for lesion in entry.lesions.values())
-    output.say(f"Wrote {len(entries)} scans with {count} simulated lesions to {out}. See {out / SHEET_NAME}.")
+    output.say(f"Scans written: {len(entries)}. Simulated lesions: {count}. See {out / SHEET_NAME}.")
 
 
 @app.command()
@@ -112,7 +112,7 @@ def train(
     scans: Scans,
     out: Annotated[Path, _option("The model's folder. A stopped run resumes from it.", file_okay=False)],
     check: Annotated[
-        bool, _option("Only check the cases, and draw their labels into OUT.", "--check")
+        bool, _option("Only check the cases, and draw them in OUT-labels.png.", "--check")
     ] = False,
     seed: Seed = None,
     labels: Labels = None,
@@ -127,7 +127,7 @@ def train(
 ) -> None:
     """Train both tiers on your own cases, on simulated lesions, or on both."""
     from dicom_node.cli import research_output as output
-    from dicom_node.datasets.review import draw_labels, take_census
+    from dicom_node.datasets.review import draw_labels
     from pipeline import training
 
     with _plain_errors(training.TrainingError):
@@ -136,11 +136,10 @@ def train(
         cases = _find(scans, labels, split, unlabelled)
         output.show_cases(cases)
         if check:
-            draw_labels(cases, out / "labels.png")
-            labelled = take_census(cases).lesion_free_scans < len(cases)
-            output.say(
-                f"Every label fits its scan. See {out / 'labels.png'}." if labelled else "No problems."
-            )
+            # Beside the model's folder, which may be shared, because the sheet shows patients' scans.
+            sheet = Path(f"{out.resolve()}-labels.png")
+            draw_labels(cases, sheet)
+            output.say(f"Every label fits its scan. See {sheet}." if sheet.exists() else "No problems.")
             return
         with output.progress() as on_progress:
             model = training.train(cases, out, settings, start_from=start, on_progress=on_progress)
@@ -250,11 +249,12 @@ def _plain_errors(*more: type[Exception]) -> Iterator[None]:
     from dicom_node.datasets import DatasetError
     from pipeline.model_info import ModelError
 
+    plain = (ModelError, OSError, *more)
     try:
         yield
     except DatasetError as error:
         fail("\nError: ".join(error.problems))
-    except (ModelError, OSError, *more) as error:
+    except plain as error:
         fail(str(error))
 
 

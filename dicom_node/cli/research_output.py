@@ -48,7 +48,7 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def show_cases(cases: Sequence[Case]) -> None:
-    table = _table("Split", "Patients", "Scans", "With no lesion", "Real lesions", "Simulated", "Ignored")
+    table = _table("Split", "Patients", "Scans", "Lesion-free", "Real lesions", "Simulated", "Ignored")
     for split in ("train", "validation", "test", None):
         if own := [case for case in cases if case.split == split]:
             table.add_row(split or "none given", *map(str, astuple(take_census(own))))
@@ -63,7 +63,7 @@ def show_report(report: "Figures") -> None:
             _show_detection(report[kind], kind)
     if untouched := report["untouched"]:
         say(
-            f"Scans with no lesion ({untouched['scans']}): {untouched['false_marks']} false marks, "
+            f"Scans with no lesion: {untouched['scans']}. False marks: {untouched['false_marks']}, or "
             f"{_number(untouched['false_per_400mm'])} per 400 mm."
         )
     if not report["real"] and not report["simulated"]:
@@ -79,8 +79,8 @@ def show_report(report: "Figures") -> None:
 
 def _show_detection(figures: "Figures", kind: str) -> None:
     say(
-        f"\n{kind.upper()} lesions: {figures['lesions']}, in {figures['scans']} scans of "
-        f"{figures['patients']} patients. In brackets: 95% intervals."
+        f"\n{kind.upper()} lesions: {figures['lesions']}. Scans: {figures['scans']}. "
+        f"Patients: {figures['patients']}. 95% intervals are given from five patients up."
     )
     tiers = figures["tier_1"], figures["cascade"]
     table = _table(f"{kind.capitalize()} lesions", "Tier 1 alone", "With the CNN")
@@ -109,7 +109,7 @@ def _show_detection(figures: "Figures", kind: str) -> None:
 
 
 def _table(*headings: str) -> Table:
-    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0))
     for column in table.columns[1:]:
         column.justify = "right"
     return table

@@ -26,6 +26,7 @@ _IGNORED = re.compile(
     r"|ribs?|sternum|pelvis|ilium|iliac|femur|humerus|scapula|clavicle|skull)\b"
 )
 _LESION = re.compile(r"\b(lesions?|mets?|metasta\w+|tumou?rs?|(osteo)?(sclerotic|blastic)|mixed|malignant)\b")
+_ANATOMY = re.compile(r"\b(vertebrae?|spine|canal|cord|discs?|sacrum|aorta|liver|lungs?|kidneys?)\b|^bones?$")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def names_ignored(text: str) -> bool:
 
 def names_lesion(text: str) -> bool:
     return bool(_LESION.search(" ".join(words(text))))
+
+
+def names_anatomy(text: str) -> bool:
+    """Whether a segment's name says that it outlines a whole organ or bone, and not something in it."""
+    return bool(_ANATOMY.search(" ".join(words(text)))) and not names_lesion(text) and not names_ignored(text)
 
 
 def outline_of(indices_zyx: NDArray[np.intp]) -> Outline:

@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from dicom_node.datasets.grids import MaskGrid, place
-from dicom_node.datasets.labels import Labels, names_ignored, outline_of, pieces, require_bone
+from dicom_node.datasets.labels import Labels, names_anatomy, names_ignored, outline_of, pieces, require_bone
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.tables import words
 from pipeline.cases import KnownLesion
@@ -44,11 +44,16 @@ def read_mask(path: Path, volume: Volume, described: Mapping[int, Mapping[str, A
         raise DatasetError("a mask must hold whole numbers from 0 up, with 0 for the background")
 
     names = _segment_names(image)
+    if names and all(map(names_anatomy, names.values())):
+        raise DatasetError("its segments are all anatomy; none is a lesion")
     all_ignored = not {"ignore", "ignored"}.isdisjoint(words(path.name))
     labels = Labels()
     for layer, value in np.unique(np.column_stack([voxels[:, 3], values.astype(int)]), axis=0):
+        name = names.get((layer, value), "")
+        if names_anatomy(name):
+            continue
         outline = outline_of(placement.on_scan(voxels[(voxels[:, 3] == layer) & (values == value), :3]))
-        if all_ignored or names_ignored(names.get((layer, value), "")):
+        if all_ignored or names_ignored(name):
             labels += Labels.of(pieces(outline), ignored=True)
         elif value in described:
             labels += Labels((replace(KnownLesion(outline), **described[value]),))

@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from dicom_node.datasets.grids import MaskGrid, place
-from dicom_node.datasets.labels import Labels, names_ignored, names_lesion, outline_of, pieces, require_bone
+from dicom_node.datasets.labels import (
+    Labels,
+    names_anatomy,
+    names_ignored,
+    names_lesion,
+    outline_of,
+    pieces,
+    require_bone,
+)
 from dicom_node.datasets.problems import DatasetError
 from pipeline.volume import Volume
 
@@ -54,7 +62,7 @@ def read_segmentation(path: Path, volume: Volume) -> Labels:
 def _is_anatomy(segment: Dataset) -> bool:
     categories = {item.get("CodeValue") for item in segment.get("SegmentedPropertyCategoryCodeSequence", [])}
     label = str(segment.get("SegmentLabel", ""))
-    return bool(categories & _ANATOMY) and not names_lesion(label)
+    return names_anatomy(label) or (bool(categories & _ANATOMY) and not names_lesion(label))
 
 
 def _voxels_by_segment(

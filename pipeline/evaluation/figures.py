@@ -14,8 +14,10 @@ from pipeline.geometry import Floats
 Figures = dict[str, Any]
 
 FALSE_RATES = (0.25, 0.5, 1, 2, 3, 4)
-_CURVE_RATES = 2 ** np.arange(-4, 7.01, 0.125)
+_CURVE_RATES = 2 ** np.arange(-4, 8.01, 0.125)
 _ROC_RATES = np.linspace(0, 1, 101)
+# The resamples of fewer patients are so alike that their interval would look like certainty.
+_FEWEST_PATIENTS = 5
 
 _SIZES_ML = (1, 3, 10)
 _CONTRASTS_HU = (150, 250, 500)
@@ -218,6 +220,5 @@ def _ratio(trials: Sequence[Trial], above: ArrayLike, below: ArrayLike) -> Figur
 
 
 def _estimate(value: ArrayLike, low_high: Floats, patients: Sequence[str]) -> Figures:
-    """One patient gives no interval: every resample would be the same, and look like certainty."""
-    low, high = low_high if len(set(patients)) > 1 else low_high * np.nan
+    low, high = low_high if len(set(patients)) >= _FEWEST_PATIENTS else low_high * np.nan
     return {"value": np.asarray(value).tolist(), "low": low.tolist(), "high": high.tolist()}

@@ -25,9 +25,9 @@ def froc_plot(figures: Figures, kind: Kind) -> Figure:
     if np.isfinite(rate):
         label = f"At the model's threshold ({rate:.2f} false)"
         axes.plot(max(rate, least), point["sensitivity"]["value"], "ko", clip_on=False, label=label)
-    _log_axis(axes, [0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64])
+    _log_axis(axes, [0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64, 128, 256])
     axes.set(
-        xlabel="False positives per 400 mm of spine", ylabel="Sensitivity", xlim=(least, 64), ylim=(0, 1.01)
+        xlabel="False positives per 400 mm of spine", ylabel="Sensitivity", xlim=(least, 256), ylim=(0, 1.01)
     )
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower right")
@@ -93,7 +93,9 @@ PLOTS: dict[str, Callable[[Figures, Kind], Figure | None]] = {
 def _figure(title: str, extent: Figures, kind: Kind, inches: tuple[float, float]) -> Figure:
     figure = Figure(figsize=inches, layout="constrained")
     lesions = f"{extent['lesions']} {kind} lesions in {extent['scans']} scans"
-    figure.suptitle(f"{title}: {lesions}\n95% intervals from a bootstrap over patients", fontsize=11)
+    figure.suptitle(
+        f"{title}: {lesions}\n95% intervals from a bootstrap over five patients or more", fontsize=11
+    )
     return figure
 
 

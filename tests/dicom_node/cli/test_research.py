@@ -46,7 +46,8 @@ def cases(tmp_path_factory):
 def model(cases):
     out = cases.parent / "model"
     assert "Every label fits" in spinecad("train", cases, "--out", out, "--check")
-    assert [path.name for path in out.iterdir()] == ["labels.png"]
+    assert (cases.parent / "model-labels.png").is_file()
+    assert not out.exists()
     spinecad("train", cases, "--out", out, *TINY)
     return out
 

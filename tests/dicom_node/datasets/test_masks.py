@@ -90,8 +90,10 @@ def test_a_mask_whose_content_cannot_be_lesions_is_refused(tmp_path, values, cau
 
 def test_slicers_layers_and_segment_names_are_read(tmp_path):
     save_scan(tmp_path / "a.nrrd")
-    image = sitk.Compose(as_image(painted(LESION)), as_image(painted(OTHER)))
-    for layer, name in enumerate(["Segment_1", "Bone island"]):
+    image = sitk.Compose(
+        as_image(painted(LESION)), as_image(painted(OTHER)), as_image(painted(LESION, OTHER))
+    )
+    for layer, name in enumerate(["Segment_1", "Bone island", "L2 vertebra"]):
         for key, value in {"Name": name, "Layer": layer, "LabelValue": 1}.items():
             image.SetMetaData(f"Segment{layer}_{key}", str(value))
     save(image, tmp_path / "a.seg.nrrd")

@@ -70,7 +70,7 @@ def test_untouched_scans_and_scans_not_analysed_are_reported(report):
     ]
 
 
-def test_simulated_lesions_are_reported_apart_and_one_patient_gives_no_interval(report):
+def test_simulated_lesions_are_reported_apart_and_too_few_patients_give_no_interval(report):
     simulated = report["simulated"]
     assert simulated["at_threshold"]["sensitivity"] == {"value": 1, "low": None, "high": None}
     assert [list(simulated["by"][name]) for name in ("style", "site", "contrast")] == [
@@ -87,6 +87,16 @@ def test_the_folder_holds_this_runs_pictures_only(out):
         *(f"simulated-{name}" for name in ("froc", "roc", "groups", "views")),
         "false-marks",
     }
+
+
+def test_intervals_come_from_resampling_patients():
+    scan = scan_of(cube(0))
+    findings = [findings_of((on(0), 1, 0.9))] * 4 + [findings_of()] * 4
+    figures = detection_figures([trial_of(scan, each, patient=str(at)) for at, each in enumerate(findings)])
+    # The central 95% of a binomial over eight patients runs from one of them to seven.
+    expected = {"value": 0.5, "low": 1 / 8, "high": 7 / 8}
+    assert figures["at_threshold"]["sensitivity"] == expected
+    assert figures["cascade"]["sensitivity_at_false_per_400mm"]["1"] == expected
 
 
 def test_auc_is_scikit_learns_with_ties():
