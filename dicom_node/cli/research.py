@@ -249,7 +249,7 @@ def _plain_errors(*more: type[Exception]) -> Iterator[None]:
     from dicom_node.datasets import DatasetError
     from pipeline.model_info import ModelError
 
-    plain = (ModelError, OSError, *more)
+    plain: tuple[type[Exception], ...] = (ModelError, OSError, *more)
     try:
         yield
     except DatasetError as error:
