@@ -62,7 +62,7 @@ def add_images(connection: Connection, images: Sequence[Image], review_in_s: flo
     return copies
 
 
-def release_transfer(connection: Connection, transfer: str) -> None:
+def release_transfer(connection: Connection, transfer: str, review_in_s: float) -> None:
     """Note that the sender ended an association or an upload in good order."""
     brought = connection.execute(
         select(series.c.study_id, func.count())
@@ -73,8 +73,8 @@ def release_transfer(connection: Connection, transfer: str) -> None:
     ).all()
     for study_id, count in brought:
         # A sender that opens an association per image would have its study reviewed for each one.
-        if count > 1:
-            connection.execute(update(studies).where(studies.c.id == study_id).values(review_at=NOW))
+        review_at = NOW if count > 1 else NOW + review_in_s
+        connection.execute(update(studies).where(studies.c.id == study_id).values(review_at=review_at))
     connection.execute(update(instances).where(instances.c.transfer == transfer).values(released=True))
 
 

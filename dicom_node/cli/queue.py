@@ -1,5 +1,6 @@
 """`spinecad jobs`, `retry`, `resend` and `cancel`."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from storage.states import State
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from storage.database import Database
     from storage.worklist import Entry, Search
 
 app = typer.Typer()
@@ -57,7 +59,12 @@ def jobs(
     from storage import events, worklist
 
     search = _search(job, accession, patient, dates, state, model_version)
-    with _connection(config, data, writing=False) as connection:
+    database = _database(config, data)
+    if not job and (data is None or data.is_dir()) and (why := _never_used(database)):
+        typer.echo(f"Note: {why}", err=True)
+        typer.echo("[]" if as_json else "No jobs.")
+        return
+    with _connection(database, writing=False) as connection:
         entries = worklist.find(connection, search, limit=limit or (None if as_json else TABLE_ROWS))
         if job and not entries:
             fail(f"there is no job {job}")
@@ -85,7 +92,7 @@ def retry(
     import storage.jobs
 
     search = _search(job, accession, patient, dates, state, model_version)
-    with _connection(config, data, writing=True) as connection:
+    with _connection(_database(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
             storage.jobs.retry(connection, entry.id)
             typer.echo(f"Job {entry.id} will be looked at again.")
@@ -104,31 +111,21 @@ def resend(
 ) -> None:
     """Send stored results again, with the same UIDs."""
     from dicom_node.config.loading import load_settings
-    from storage import deliveries
+    from dicom_node.service.resending import CannotResend, resend_result
 
     with config_errors():
         settings = load_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, None)
-    with _connection(config, data, writing=True) as connection:
-        known = set(settings.destinations) | deliveries.all_destinations(connection)
-        if unknown := set(to or ()) - known:
-            fail(
-                f"no destination is named {min(unknown)!r}. There are: {', '.join(sorted(known)) or 'none'}",
-                2,
-            )
-        queued = False
+    with _connection(_database(config, data), writing=True) as connection:
+        failed = False
         for entry in _selected(connection, search):
-            before = {sent.destination for sent in entry.deliveries if sent.state != "cancelled"}
-            names = sorted(set(to) if to else before | set(settings.route(entry.sender)))
-            if entry.result_id is None:
-                typer.echo(f"Job {entry.id} has no result to send: it is {entry.state}.")
-            elif not names:
-                typer.echo(f"Job {entry.id} has no destination: name one with --to.")
-            else:
-                deliveries.resend(connection, entry.id, entry.result_id, names)
+            try:
+                names = resend_result(connection, settings, entry, to or ())
                 typer.echo(f"Job {entry.id} will be sent to {', '.join(names)}.")
-                queued = True
-    raise typer.Exit(int(not queued))
+            except CannotResend as error:
+                typer.echo(f"Error: {error}", err=True)
+                failed = True
+    raise typer.Exit(int(failed))
 
 
 @app.command()
@@ -146,30 +143,40 @@ def cancel(
     from storage import deliveries
 
     search = _search(job, accession, patient, dates, state, None)
-    with _connection(config, data, writing=True) as connection:
+    with _connection(_database(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
             names = deliveries.give_up(connection, entry.id, to)
             done = f"will not be sent to {', '.join(names)}" if names else "has nothing waiting to be sent"
             typer.echo(f"Job {entry.id} {done}.")
 
 
+def _database(config: Path | None, data: Path | None) -> "Database":
+    with config_errors():
+        folder, url = locate(config, data)
+        if url is None and os.path.exists(folder) and not os.access(folder, os.R_OK | os.X_OK):  # noqa: PTH110
+            fail(f"{folder} is private to the node's user: run this command as that user", 2)
+        return open_database(folder, url)
+
+
+def _never_used(database: "Database") -> str | None:
+    if database.file and not database.file.exists():
+        return f"no node has run in {database.file.parent}. Name its folder with --data, or give --config"
+    return None
+
+
 @contextmanager
-def _connection(config: Path | None, data: Path | None, *, writing: bool) -> Iterator["Connection"]:
+def _connection(database: "Database", *, writing: bool) -> Iterator["Connection"]:
     from sqlalchemy.exc import DBAPIError
 
     from storage.database import DatabaseError
 
-    with config_errors():
-        database = open_database(*locate(config, data))
     try:
-        if database.file and not database.file.exists():
-            fail(
-                f"no node has run in {database.file.parent}. Name its folder with --data, or give --config", 2
-            )
+        if why := _never_used(database):
+            fail(why, 2)
         database.migrate()
         with database.writing() if writing else database.reading() as connection:
             yield connection
-    except (DBAPIError, DatabaseError, PermissionError) as error:
+    except (DBAPIError, DatabaseError) as error:
         fail(f"the database cannot be used: {getattr(error, 'orig', error)}")
     finally:
         database.close()
@@ -178,7 +185,7 @@ def _connection(config: Path | None, data: Path | None, *, writing: bool) -> Ite
 def _selected(connection: "Connection", search: "Search") -> list["Entry"]:
     from storage import worklist
 
-    if not any(str(value).strip() for value in vars(search).values() if value is not None):
+    if not any(worklist.fold(str(value)).strip() for value in vars(search).values() if value is not None):
         fail("name a job, or choose jobs with --state, --date, --accession or --patient", 2)
     return worklist.find(connection, search) or fail("no job matches")
 

@@ -41,7 +41,7 @@ def index_inbox(inbox: Inbox, database: Database, store: FileStore) -> int:
     if releases:
         with database.writing() as connection:
             for release in releases:
-                images.release_transfer(connection, release.transfer)
+                images.release_transfer(connection, release.transfer, _REVIEW_IN_S)
         for release in releases:
             release.path.unlink()
     return len(arrivals)

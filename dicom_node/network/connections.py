@@ -24,6 +24,8 @@ class Connection:
     storing: bool = False
     """The sender is waiting for us, so its silence does not count."""
     object_bytes: int = 0
+    statuses: set[int] = field(default_factory=set)
+    """What its objects have been answered with."""
 
     @property
     def silent_s(self) -> float:

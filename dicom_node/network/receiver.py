@@ -110,7 +110,7 @@ class Receiver(ThreadedAssociationServer):
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request, [connection])
         event.assoc.bind(evt.EVT_PDU_RECV, self._on_pdu, [connection])
         event.assoc.bind(evt.EVT_C_STORE, self._on_store, [connection, transfer])
-        event.assoc.bind(evt.EVT_ACSE_RECV, self._on_acse, [transfer])
+        event.assoc.bind(evt.EVT_ACSE_RECV, self._on_acse, [connection, transfer])
         event.assoc.bind(evt.EVT_CONN_CLOSE, lambda _: self.connections.forget(connection))
 
     def _on_request(self, event: evt.Event, connection: Connection) -> None:
@@ -141,7 +141,7 @@ class Receiver(ThreadedAssociationServer):
             self.connections.cut(connection)
 
     def _on_store(self, event: evt.Event, connection: Connection, transfer: str) -> int:
-        connection.storing = True
+        connection.storing, status = True, Status.SUCCESS
         try:
             chunks = (
                 _PREAMBLE + encode_file_meta(event.file_meta),
@@ -150,16 +150,17 @@ class Receiver(ThreadedAssociationServer):
             self._inbox.put(chunks, sender=str(connection.sender), transfer=transfer)
         except OSError as error:
             log.error("image refused", sender=connection.sender, why=error.strerror or str(error))
-            self._count("images_refused")
-            return Status.OUT_OF_RESOURCES
+            status = Status.OUT_OF_RESOURCES
         finally:
             connection.active_at, connection.storing, connection.object_bytes = time.monotonic(), False, 0
-        self._count("images_received")
-        return Status.SUCCESS
+        self._count("images_received" if status is Status.SUCCESS else "images_refused")
+        connection.statuses.add(status)
+        return status
 
-    def _on_acse(self, event: evt.Event, transfer: str) -> None:
+    def _on_acse(self, event: evt.Event, connection: Connection, transfer: str) -> None:
         """A release is noted before it is answered, so that a node which then stops still knows of it."""
-        if isinstance(event.primitive, A_RELEASE):
+        # A sender that was refused an image has given up, not finished.
+        if isinstance(event.primitive, A_RELEASE) and connection.statuses == {Status.SUCCESS}:
             self._inbox.release(transfer)
 
     def _note_rejection(self, address: str, why: str, **titles: str) -> None:

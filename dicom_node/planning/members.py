@@ -32,6 +32,10 @@ class Member:
     """Its current result, which may be of fewer images."""
 
     @property
+    def patient_id(self) -> str:
+        return self.verdict.header.identity.patient_id
+
+    @property
     def failure(self) -> str | None:
         """Why it could not be analysed, if it has been tried."""
         if self.job and self.job.set_aside:

@@ -40,7 +40,11 @@ class Reviewer:
 
         arriving = [member for member in members if not member.row.settled]
         quiet_at = max(map(self._whole_at, arriving), default=now)
-        passed_over = self._passed_over([member for member in members if not member.held_because])
+        passed_over: dict[Member, str | None] = {}
+        free = [member for member in members if not member.held_because]
+        # An archive may correct a patient by sending copies under new UIDs. Those need a result of their own.
+        for patient_id in {member.patient_id for member in free}:
+            passed_over |= self._passed_over([member for member in free if member.patient_id == patient_id])
         wake_at = [quiet_at]
         for member in members:
             quiet = quiet_at <= now

@@ -10,9 +10,13 @@ import sys
 import threading
 from dataclasses import dataclass
 
+import structlog
+
+from dicom_node.config.location import ConfigError
 from dicom_node.config.settings import Settings
 from dicom_node.service.logs import log_fault, set_up_logs
 from dicom_node.service.vitals import FIRST_WORKER, Vitals, map_vitals
+from pipeline.model_info import ModelError
 
 ROLES = {
     "receiver": "dicom_node.service.reception",
@@ -40,7 +44,8 @@ class Process:
 
 def main(role: str) -> int:
     stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    # From another thread, as the signal may come while this one holds the event's lock.
+    signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     # Ctrl-C reaches every process, and it is the supervisor that decides in which order they stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     settings, board_fd, place, listener_fd = pickle.load(sys.stdin.buffer)
@@ -49,6 +54,9 @@ def main(role: str) -> int:
     set_up_logs(settings.log, role)
     try:
         importlib.import_module(ROLES[role]).run(Process(settings, board, board[place], stop, listener_fd))
+    except (ConfigError, ModelError) as error:
+        structlog.get_logger().error("process failed", why=str(error))
+        return 1
     except Exception as error:
         log_fault("process failed", error)
         return 1

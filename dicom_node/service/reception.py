@@ -16,8 +16,8 @@ def run(process: Process) -> None:
     receiver.admission.look_up_peers()
     repeat_in_thread("look up peers", receiver.admission.look_up_peers, process.stop, _LOOK_UP_EVERY_S)
     accepting = threading.Thread(target=receiver.serve_forever, daemon=True)
-    accepting.start()
     vitals.serving = True
+    accepting.start()
     while accepting.is_alive() and not process.stop.wait(1):
         pass
     vitals.serving = False

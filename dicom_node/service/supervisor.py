@@ -6,6 +6,7 @@ import signal
 import socket
 import tempfile
 import threading
+import time
 from contextlib import ExitStack
 from typing import Self
 
@@ -104,8 +105,9 @@ def run_until_signalled(node: Node) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: node.hurry() if stop.is_set() else stop.set())
     with node:
-        while not stop.wait(1):
-            pass
+        # Not `stop.wait`: the signal could come while that holds the event's lock.
+        while not stop.is_set():
+            time.sleep(0.1)
         log.info("draining")
     log.info("stopped")
 

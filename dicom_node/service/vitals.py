@@ -1,8 +1,9 @@
-"""A few numbers about each process, in memory that all of a node's processes share. They need no lock."""
+"""A few numbers about each process, in memory that all of a node's processes share. Each has one writer."""
 
 import ctypes
 import mmap
 import os
+import threading
 import time
 
 from storage.leases import Lease
@@ -18,6 +19,7 @@ COUNTERS = {
     "job_seconds": "Time that those jobs took.",
     "restarts": "Processes that died or froze and were started again.",
 }
+_counting = threading.Lock()
 
 
 class Vitals(ctypes.Structure):
@@ -31,7 +33,8 @@ class Vitals(ctypes.Structure):
     )
 
     def count(self, name: str, amount: float = 1) -> None:
-        setattr(self, name, getattr(self, name) + amount)
+        with _counting:
+            setattr(self, name, getattr(self, name) + amount)
 
     @property
     def lease(self) -> Lease | None:

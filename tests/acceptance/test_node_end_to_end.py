@@ -155,7 +155,8 @@ def test_the_queue_commands(site, tmp_path):
     history = node.run("jobs", job.id).stdout
     assert "Bell?^Ann" in history and "to PACS: 2 objects" in history
     assert "year first" in node.run("jobs", "--date", "03/04/2019").output
-    assert node.run("retry").exit_code == node.run("resend", job.id, "--to", "nobody").exit_code == 2
+    assert node.run("retry").exit_code == 2
+    assert "no destination is named 'nobody'" in node.run("resend", job.id, "--to", "nobody").output
 
     first = pacs.files()[-2:]
     assert node.run("resend", series.uid).exit_code == 0

@@ -95,7 +95,7 @@ def test_an_aborted_association_is_not_taken_for_released(tmp_path, files):
 def test_a_full_disk_is_answered_with_out_of_resources(tmp_path, files):
     with receiving(tmp_path, {"min_free_gb": 10**6}) as node:
         assert "Refused: OutOfResources" in dcmtk.storescu(node.port, files).stdout
-        assert node.inbox.waiting()[0] == []
+        assert node.inbox.waiting() == ([], [])
 
 
 def test_an_object_over_the_limit_is_cut_off(tmp_path, monkeypatch, files):

@@ -244,6 +244,12 @@ def test_a_series_that_is_moved_to_another_study_takes_its_result_along(node, tm
     assert [row.state for row in table(node.database, "deliveries")] == ["cancelled", "sent"]
 
 
+def test_a_copy_of_a_series_under_another_patient_gets_its_own_result(node, tmp_path, study):
+    for patient_id in ("WRONG", "RIGHT"):
+        node.send(tiny_series(tmp_path / patient_id, PatientID=patient_id, **study).files)
+        assert len(node.finish()) == 1
+
+
 def test_a_series_that_names_two_patients_is_held(node, tmp_path):
     series = tiny_series(tmp_path / "ct")
     node.send(series.files[:3] + series.edited(tmp_path / "other", PatientID="OTHER").files[3:])

@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from dicom_node.cli.main import app
+from dicom_node.config.location import open_database
+from tests.storage.rows import entries, publish_next, queue_series
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture
+def database(tmp_path):
+    database = open_database(tmp_path, None)
+    database.migrate()
+    queue_series(database)
+    publish_next(database, ["gone", "pacs"])
+    return database
+
+
+def test_a_folder_where_no_node_has_run_has_no_jobs_and_a_missing_one_is_an_error(tmp_path):
+    empty = run("jobs", "--json", "--data", tmp_path)
+    assert (empty.exit_code, empty.stdout) == (0, "[]\n") and "no node has run" in empty.stderr
+    assert run("jobs", "--data", tmp_path / "typo").exit_code == 2
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_delivery_can_be_given_up_and_asked_for_again(database, tmp_path):
+    assert run("cancel", 1, "--to", "gone", "--data", tmp_path).stdout == "Job 1 will not be sent to gone.\n"
+    assert run("resend", 1, "--data", tmp_path).stdout == "Job 1 will be sent to pacs.\n"
+    run("cancel", "--state", "delivering", "--data", tmp_path)
+    assert entries(database)[0].state == "done"
+    assert run("resend", 1, "--to", "gone", "--data", tmp_path).exit_code == 0
+    assert entries(database)[0].state == "delivering"
+
+
+@pytest.mark.parametrize("words", [["--patient", " "], ["--patient", "^"], ["--date", ".."], []])
+def test_an_empty_search_does_not_act_on_every_job(database, tmp_path, words):
+    assert run("retry", "--data", tmp_path, *words).exit_code == 2
+
+
+def imported_by(code):
+    script = f"import sys\n{code}\nprint(*sys.modules)"
+    return set(
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        ).stdout.split()
+    )
+
+
+def test_jobs_imports_nothing_heavy(database, tmp_path):
+    words = ["jobs", "--data", str(tmp_path)]
+    code = f"from dicom_node.cli.main import app\napp({words}, standalone_mode=False)"
+    assert not imported_by(code) & {"alembic", "numpy", "pydantic_settings", "pydicom", "sqlalchemy.orm"}
+
+
+def test_only_a_worker_imports_the_analysis():
+    code = "import dicom_node.web.server\nfrom dicom_node.service import coordinator, reception, supervisor"
+    assert not imported_by(code) & {"torch", "SimpleITK", "imagecodecs", "highdicom"}
