@@ -6,7 +6,7 @@ Colour = tuple[int, int, int]
 
 # Amber and blue stay apart for readers with a red-green deficiency.
 AMBER = (255, 184, 48)
-BLUE = (96, 196, 255)
+BLUE = (56, 168, 255)
 
 
 def lesion_colour(lesion: Lesion) -> Colour:

@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from dicom_node.reading.attributes import Attributes
+from dicom_node.reading.formats import is_lossy
 from dicom_node.reading.source import Source
 from dicom_node.results.study import as_it_is, attributes_of
 from pipeline.volume import Volume
@@ -20,6 +21,7 @@ class Image:
     sop_instance_uid: str
     frame_number: int | None
     instance_number: int | None
+    lossy: bool
 
     def reference(self, *, whole_object: bool = False) -> Dataset:
         """An item of a Referenced Image Sequence, or of one like it."""
@@ -85,4 +87,5 @@ def _image(dataset: Dataset, frame_number: int | None) -> Image:
         values.text("SOPInstanceUID"),
         frame_number,
         values.integer("InstanceNumber"),
+        is_lossy(dataset.file_meta.TransferSyntaxUID, values.text("LossyImageCompression")),
     )

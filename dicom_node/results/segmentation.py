@@ -60,9 +60,7 @@ def build_segmentation(result: Result) -> Dataset:
     dataset.ReferencedSeriesSequence = [source_series(result)]
     del dataset.SourceImageSequence
     # PS3.3 C.8.20.2.2: lossy if any source was.
-    dataset.LossyImageCompression = (
-        "01" if result.images.header.text("LossyImageCompression") == "01" else "00"
-    )
+    dataset.LossyImageCompression = "01" if any(image.lossy for image in result.images.objects) else "00"
     blank = Outline((len(result.volume.hu) // 2, 0, 0), np.zeros((1, 1, 1), bool))
     _add_frames(dataset, result, [lesion.outline for lesion in lesions] or [blank])
     return dataset

@@ -67,7 +67,7 @@ def clean_study(source: Dataset) -> Dataset:
             study.add(as_it_is(keyword, text))
     encodings = convert_encodings(study.SpecificCharacterSet)
     for keyword, groups in _SEQUENCES.items():
-        items = [_clean_item(Attributes([item], encodings), groups) for item in items_of(source, keyword)]
+        items = [_clean_item(Attributes([item], encodings), groups) for item in _items(source, keyword)]
         if any(items):
             setattr(study, keyword, [item for item in items if item])
     # PS3.3 C.7.1.1: one of the two is required of a de-identified object.
@@ -94,6 +94,15 @@ def _character_set(dataset: Dataset) -> list[str]:
     declared = terms not in ([""], ["ISO_IR 6"]) and all(term in python_encoding for term in terms)
     # Latin-1 takes any byte, so a name in an undeclared character set keeps its bytes.
     return terms if declared else ["ISO_IR 100"]
+
+
+def _items(source: Dataset, keyword: str) -> list[Dataset]:
+    try:
+        return [item for item in items_of(source, keyword) if isinstance(item, Dataset)]
+    except (
+        Exception
+    ):  # pydicom parses a sequence when it is first used, and raises many kinds on a broken one.
+        return []
 
 
 def _clean_item(values: Attributes, groups: Sequence[Sequence[str]]) -> Dataset:

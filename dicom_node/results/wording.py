@@ -9,6 +9,12 @@ from pipeline.findings import Findings, Lesion, Outcome, Place, Span
 
 DISCLAIMER = "Research use only, not for diagnosis. Lytic lesions are not assessed."
 BONE_ISLAND = "dense enough to be a bone island"
+_REGIONS: dict[str | None, str] = {
+    "cervical": "cervical spine",
+    "thoracic": "thoracic spine",
+    "lumbar": "lumbar spine",
+    "sacral": "sacrum",
+}
 _MOST_STRETCHES = 3
 _MOST_LESIONS = 3
 
@@ -128,7 +134,7 @@ def not_examined(result: Result, *, most_stretches: int | None = None) -> str:
 
 
 def level(place: Place) -> str:
-    return place.level or place.region or "level uncertain"
+    return place.level or _REGIONS.get(place.region, "level uncertain")
 
 
 def site(place: Place) -> str:
@@ -195,7 +201,10 @@ def _largest(result: Result) -> list[str]:
 
 def _stretch(result: Result, span: Span, *, with_length: bool = True) -> str:
     length = f"{max(1, span[1] - span[0]):.0f} mm" if with_length else None
-    return ", ".join(filter(None, [length, _levels(result.findings, span), _images(result, span)]))
+    levels = _levels(result.findings, span)
+    # A region's name alone would repeat the reason, or suggest that all the region was left out.
+    parts = [length, None if levels in _REGIONS.values() else levels, _images(result, span)]
+    return ", ".join(filter(None, parts))
 
 
 def _images(result: Result, span: Span) -> str | None:
@@ -220,5 +229,5 @@ def _images(result: Result, span: Span) -> str | None:
 def _levels(findings: Findings, span: Span) -> str | None:
     """The first and last vertebra whose centres lie in a range."""
     inside = [vertebra for vertebra in findings.vertebrae if span[0] <= vertebra.centre_lps_mm[2] <= span[1]]
-    names = [end.level or end.region for end in inside[:1] + inside[-1:]]
+    names = [end.level or _REGIONS.get(end.region) for end in inside[:1] + inside[-1:]]
     return " to ".join(dict.fromkeys(filter(None, names))) if names and all(names) else None

@@ -10,13 +10,14 @@ from scipy import ndimage as ndi
 from scipy.optimize import isotonic_regression
 
 from dicom_node.results.colours import lesion_colour
-from dicom_node.results.pictures.canvas import BACKGROUND, RED, WHITE, write
+from dicom_node.results.pictures.canvas import BACKGROUND, RED, WHITE, width_of, write
 from dicom_node.results.pictures.sections import draw_edge, grey, sample
 from pipeline.findings import Findings, Lesion
 from pipeline.geometry import Floats
 from pipeline.volume import Volume
 
 _FINEST_MM = 0.8
+_STEADY_MM = 10  # The section follows a scoliosis, but not the canal's wobble from slice to slice.
 _GUTTER = 44
 
 
@@ -35,16 +36,18 @@ class _View:
         return (pixels - np.divide(self.size, 2)) * (1, -1) / self.pixels_per_mm + self.middle_yz_mm
 
 
-def draw_overview(
-    volume: Volume, findings: Findings, numbered: Sequence[Lesion], size: tuple[int, int]
-) -> Image.Image:
-    """A section that follows the spine's midline, with every lesion projected onto it."""
+def draw_overviews(
+    volume: Volume, findings: Findings, pages: Sequence[Sequence[Lesion]], size: tuple[int, int]
+) -> list[Image.Image]:
+    """A section along the spine's midline with every lesion projected onto it, numbered for each page."""
     midline = _midline(volume, findings)
     view = _fit(findings, midline, size)
     scale = max(1.0, _FINEST_MM * view.pixels_per_mm)
     columns, rows = (math.ceil(side / scale) for side in size)
     yz = view.to_mm((np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1) + 0.5) * scale)
-    points = np.concatenate([np.interp(yz[..., 1:], midline[:, 2], midline[:, 0]), yz], axis=-1)
+    row_mm = scale / view.pixels_per_mm
+    x = ndi.gaussian_filter1d(np.interp(yz[:, 0, 1], midline[:, 2], midline[:, 0]), _STEADY_MM / row_mm)
+    points = np.stack(np.broadcast_arrays(x[:, None], yz[..., 0], yz[..., 1]), axis=-1)
     hu = sample(volume, points, volume.geometry.to_index(points))
 
     shadows = [_project(volume, lesion, view, scale, hu) for lesion in findings.lesions]
@@ -54,8 +57,10 @@ def draw_overview(
     for lesion, (share, corner) in zip(findings.lesions, shadows, strict=True):
         draw_edge(picture, share, corner, scale, lesion_colour(lesion))
     _name_levels(picture, findings, view)
-    _number(picture, numbered, view)
-    return picture
+    pictures = [picture.copy() for _ in pages]
+    for each, lesions in zip(pictures, pages, strict=True):
+        _number(each, lesions, view)
+    return pictures
 
 
 def _midline(volume: Volume, findings: Findings) -> Floats:
@@ -117,21 +122,20 @@ def _shade_not_examined(picture: Image.Image, findings: Findings, view: _View) -
 
 
 def _name_levels(picture: Image.Image, findings: Findings, view: _View) -> None:
-    """In front of each body, along its own slope. A run of vertebrae without levels gets its region's name."""
+    """In front of each body. A region with no certain level gets its own name."""
     pen = ImageDraw.Draw(picture, "RGBA")
     size = int(np.clip(13 * view.pixels_per_mm, 13, 22))
-    centres = np.reshape([each.centre_lps_mm[1:] for each in findings.vertebrae], (-1, 2))
-    downward = np.gradient(centres, axis=0) if len(centres) > 1 else np.tile((0, -1), (len(centres), 1))
-    for vertebra, centre, (back, up) in zip(findings.vertebrae, centres, downward, strict=True):
-        unnamed = [each for each in findings.vertebrae if each.region == vertebra.region and not each.level]
-        name = vertebra.level or (vertebra.region if vertebra is unnamed[len(unnamed) // 2] else None)
-        if name:
-            x, y = view.to_pixels(centre + 25 * np.array([up, -back]) / max(math.hypot(back, up), 1))
-            width = 0.72 * size * len(name) + 8
-            right = max(x, width + 8)
-            pen.rounded_rectangle(
-                (right - width, y - 0.7 * size, right, y + 0.7 * size), 4, (*BACKGROUND, 170)
-            )
+    for vertebra in findings.vertebrae:
+        region = [each for each in findings.vertebrae if each.region == vertebra.region]
+        stands_for_region = vertebra is region[len(region) // 2] and not any(each.level for each in region)
+        if name := vertebra.level or (vertebra.region if stands_for_region else None):
+            x, y = view.to_pixels(np.array(vertebra.centre_lps_mm[1:]))
+            y = np.clip(y, 0.7 * size, picture.height - 0.7 * size)
+            width = width_of(name, size, bold=True) + 10
+            right = max(x - 24 * view.pixels_per_mm, width + 8)
+            pill = (right - width, y - 0.7 * size, right, y + 0.7 * size)
+            pen.rounded_rectangle(pill, 4, (*BACKGROUND, 170))
+            pen.line((right, y, right + 5 * view.pixels_per_mm, y), (*WHITE, 150))
             write(picture, (right - width / 2, y), name, size, WHITE, bold=True, align=0.5)
 
 

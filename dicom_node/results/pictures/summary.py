@@ -8,7 +8,7 @@ from dicom_node.results import wording
 from dicom_node.results.colours import AMBER, BLUE, Colour, lesion_colour
 from dicom_node.results.pictures.canvas import BACKGROUND, GREY, PANEL, RED, VIOLET, WHITE, wrap, write
 from dicom_node.results.pictures.key_image import draw_view
-from dicom_node.results.pictures.overview import draw_overview
+from dicom_node.results.pictures.overview import draw_overviews
 from dicom_node.results.pictures.table import FLAG, MOST_ROWS, draw_table
 from dicom_node.results.result import Result
 from dicom_node.results.series import algorithm_version
@@ -23,58 +23,66 @@ _MOST_LINES = 12
 
 def draw_summary(result: Result) -> list[Image.Image]:
     """One page, and another for each sixty lesions after the first."""
-    lesions = result.findings.lesions
-    parts = [lesions[at : at + LESIONS_PER_PAGE] for at in range(0, len(lesions), LESIONS_PER_PAGE)] or [()]
-    return [
-        _page(result, part, f"Page {number} of {len(parts)}.  " if len(parts) > 1 else "")
-        for number, part in enumerate(parts, 1)
-    ]
-
-
-def _page(result: Result, lesions: Sequence[Lesion], page_number: str) -> Image.Image:
     findings = result.findings
-    analysed = findings.outcome is not Outcome.NOT_ANALYSED
-    size = 20 if analysed else 32
-    notices = _notices(result, size)
-    text = wrap(wording.report_text(result), 19, _RIGHT - _LEFT - 32) if analysed else []
+    if findings.outcome is Outcome.NOT_ANALYSED or result.volume is None:
+        return [_frame(result, notice_size=32, body_height=420)[0]]
+    lesions = findings.lesions
+    parts = [lesions[at : at + LESIONS_PER_PAGE] for at in range(0, len(lesions), LESIONS_PER_PAGE)] or [()]
+    text = wrap(wording.report_text(result), 19, _RIGHT - _LEFT - 32)
     if len(text) > _MOST_LINES:
         text[_MOST_LINES - 1 :] = ["... (in full in the structured report)"]
     text_height = len(text) * _LINE + 52
-    top = _BANNER + 20 + round(len(notices) * 1.45 * size) + (10 if notices else 0)
-    body = max(780, 27 * (min(len(lesions), MOST_ROWS) + 1) + text_height + 50) if analysed else 420
-    page = Image.new("RGB", (_WIDTH, top + body + _FOOT), BACKGROUND)
+    height = max(780, 27 * (min(len(lesions), MOST_ROWS) + 1) + text_height + 50)
+    overviews = draw_overviews(result.volume, findings, parts, (_SPINE, height - 26))
 
+    pages = []
+    for number, (part, overview) in enumerate(zip(parts, overviews, strict=True), 1):
+        page_number = f"Page {number} of {len(parts)}.  " if len(parts) > 1 else ""
+        page, top = _frame(result, notice_size=20, body_height=height, page_number=page_number)
+        page.paste(overview, (_MARGIN, top))
+        write(page, (_MARGIN, top + height - 10), "Midline" + "; lesions projected" * bool(part), 15, GREY)
+        if findings.not_examined:
+            write(page, (_MARGIN + _SPINE, top + height - 10), "Red: not examined", 15, RED, align=1)
+        text_top = top + height - text_height if part else top
+        _report_text(page, text, text_top, text_height)
+        if part:
+            _lesions(page, result, part, top, text_top)
+        pages.append(page)
+    return pages
+
+
+def _frame(
+    result: Result, *, notice_size: int, body_height: int, page_number: str = ""
+) -> tuple[Image.Image, int]:
+    """A page with its banner, notices and foot, and the height at which its body starts."""
+    notices, pitch = _notices(result, notice_size), 1.45 * notice_size
+    top = _BANNER + 20 + round(len(notices) * pitch) + (10 if notices else 0)
+    page = Image.new("RGB", (_WIDTH, top + body_height + _FOOT), BACKGROUND)
     _banner(page, result)
     for row, (line, colour) in enumerate(notices):
         write(
             page,
-            (_MARGIN, _BANNER + 14 + (row + 0.5) * 1.45 * size),
+            (_MARGIN, _BANNER + 14 + (row + 0.5) * pitch),
             line,
-            size,
+            notice_size,
             colour,
             bold=colour != WHITE,
         )
-    foot = top + body + _FOOT / 2
+    foot = page.height - _FOOT / 2
     write(page, (_MARGIN, foot), wording.DISCLAIMER, 20, WHITE, bold=True)
-    credit = f"{page_number}spinecad {algorithm_version(result)[:40]}, threshold {findings.threshold:.0%}"
-    write(page, (_RIGHT, foot), credit, 16, GREY, align=1)
-    if not analysed or result.volume is None:
-        return page
+    credit = f"spinecad {algorithm_version(result)[:40]}, threshold {result.findings.threshold:.0%}"
+    write(page, (_RIGHT, foot), page_number + credit, 16, GREY, align=1)
+    return page, top
 
-    page.paste(draw_overview(result.volume, findings, lesions, (_SPINE, body - 26)), (_MARGIN, top))
-    caption = "Midline" + ("; lesions projected" if lesions else "")
-    write(page, (_MARGIN, top + body - 10), caption, 15, GREY)
-    if findings.not_examined:
-        write(page, (_MARGIN + _SPINE, top + body - 10), "Red: not examined", 15, RED, align=1)
-    text_top = top + body - text_height if lesions else top
-    _report_text(page, text, text_top, text_height)
-    if lesions:
-        below = draw_table(page, result, lesions, (_LEFT, top - 6, _RIGHT, text_top - 40))
-        if any(lesion.measurements.possible_bone_island for lesion in lesions):
-            write(page, (_LEFT + 8, below + 20), f"{FLAG} {wording.BONE_ISLAND.capitalize()}", 17, BLUE)
-            below += 26
-        _thumbnails(page, result, lesions, below + 20, text_top - 20)
-    return page
+
+def _lesions(page: Image.Image, result: Result, lesions: Sequence[Lesion], top: int, bottom: int) -> None:
+    below = draw_table(page, result, lesions, (_LEFT, top - 6, _RIGHT, bottom - 40))
+    if len(lesions) > MOST_ROWS:
+        write(page, (_RIGHT, below + 20), "HU: mean/maximum.  post.: posterior element", 17, GREY, align=1)
+    if any(lesion.measurements.possible_bone_island for lesion in lesions):
+        write(page, (_LEFT + 8, below + 20), f"{FLAG} {wording.BONE_ISLAND.capitalize()}", 17, BLUE)
+        below += 26
+    _thumbnails(page, result, lesions, below + 20, bottom - 20)
 
 
 def _banner_colours(findings: Findings) -> tuple[Colour, Colour]:

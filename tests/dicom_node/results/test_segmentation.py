@@ -72,3 +72,10 @@ def test_spacing_is_stated_only_where_the_slices_lie_on_a_grid(heights_mm, spaci
         seg.SharedFunctionalGroupsSequence[0].PixelMeasuresSequence[0].get("SpacingBetweenSlices")
         == spacing_mm
     )
+
+
+def test_the_seg_of_lossy_images_says_so(example, tmp_path):
+    scan, findings = example
+    lossy = scanned(scan.volume, tmp_path, LossyImageCompression="01")
+    flags = [received(each, findings, [Kind.SEG])["seg"].LossyImageCompression for each in (scan, lossy)]
+    assert flags == ["00", "01"]

@@ -21,10 +21,11 @@ def test_the_text_for_a_report(example):
     assert wording.report_text(result_of(*example, vertebrae=vertebrae)) == (
         "Automated analysis (spinecad, research use only) marked 3 possible sclerotic lesions in the spine, "
         "total volume 1.7 ml. T12, left body, 12 x 12 mm (series 4, image 10); "
-        "lumbar, right posterior element, 11 x 11 mm (series 4, image 6); "
+        "lumbar spine, right posterior element, 11 x 11 mm (series 4, image 6); "
         "level uncertain, midline body, 9 x 9 mm (series 4, image 3). "
         "One is dense enough to be a bone island. "
-        "Examined: 30 mm of spine (series 4, images 1-12, T12 to lumbar). Lytic lesions were not assessed."
+        "Examined: 30 mm of spine (series 4, images 1-12, T12 to lumbar spine). "
+        "Lytic lesions were not assessed."
     )
 
 
