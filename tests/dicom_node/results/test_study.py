@@ -108,11 +108,8 @@ def test_what_a_pacs_matches_on_is_copied_even_when_it_is_invalid(tmp_path):
 
 
 def test_a_broken_sequence_costs_only_itself(tmp_path):
-    volume = noise()
-    outlines = three_balls(volume)
-    paths = save(as_datasets(volume, ProcedureCodeSequence=[item(CodeValue="ABCDEF")]), tmp_path / "ct")
-    for path in paths:
-        path.write_bytes(path.read_bytes().replace(b"SH\x06\x00ABCDEF", b"SQ\x06\x00ABCDEF"))
-    report = written(tmp_path, read_scan(paths), findings_of(volume, outlines), [Kind.SR])["sr"]
+    report = results_of(tmp_path, {"ProcedureCodeSequence": b"junk"})["sr"]
+    with pytest.raises(OSError):
+        pydicom.dcmread(tmp_path / "ct/000.dcm").get("ProcedureCodeSequence")
     assert dciodvfy_errors(report) == []
     assert "ProcedureCodeSequence" not in pydicom.dcmread(report)
