@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import groupby
 
-import cc3d
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -12,7 +11,7 @@ from scipy import ndimage
 from pipeline.filters import dilate
 from pipeline.findings import NotExamined, Span
 from pipeline.geometry import Floats
-from pipeline.grid import outside_view, runs
+from pipeline.grid import PADDING_HU, outside_view, runs
 from pipeline.levels import Levels
 from pipeline.spine import NoSpine
 from pipeline.stages.canal import Spine
@@ -93,9 +92,7 @@ def _section_states(
     states[~spine.column.track.followed] = Reason.LOST
     states[_cut_by_view(spine, parameters)] = Reason.CUT
     states[_metal(spine, parameters)] = Reason.METAL
-    neck = [
-        at for at, region in enumerate(levels.regions) if region == "cervical" and levels.levels[at] != "C7"
-    ]
+    neck = [at for at in _neck(levels) if levels.levels[at] != "C7"]
     if neck:
         states[vertebrae.axis.sections(spine)[int(vertebrae.spans_mm[neck[0], 0])] :] = Reason.NECK
     states = states[ndimage.distance_transform_edt(~grid.real, return_indices=True)[1][0]]
@@ -105,24 +102,36 @@ def _section_states(
     return states
 
 
+def _neck(levels: Levels) -> list[int]:
+    """The cervical vertebrae, from the lowest up, that have nothing known to be lower spine above them."""
+    lower = [at for at, region in enumerate(levels.regions) if region not in ("cervical", None)]
+    return [
+        at for at, region in enumerate(levels.regions) if region == "cervical" and at > max(lower, default=-1)
+    ]
+
+
 def _metal(spine: Spine, parameters: CoverageParameters) -> Mask:
     grid = spine.grid
-    dense = spine.column.smooth_hu > parameters.metal_hu
-    if not dense.any():
-        return np.zeros(len(dense), dtype=bool)
-    dense &= dilate(spine.mask | spine.canal, round(parameters.against_mm / grid.pixel_mm))
+    sections = np.flatnonzero(spine.column.smooth_hu.max(axis=(1, 2)) > parameters.metal_hu)
+    near = dilate(spine.mask[sections] | spine.canal[sections], round(parameters.against_mm / grid.pixel_mm))
+    area_mm2 = np.zeros(len(grid.hu))
+    area_mm2[sections] = (near & (spine.column.smooth_hu[sections] > parameters.metal_hu)).sum(axis=(1, 2))
+    area_mm2 *= grid.pixel_mm**2
     # An implant counts along its whole length, if it is thick enough anywhere.
-    thick = dense.sum(axis=(1, 2)) * grid.pixel_mm**2 >= parameters.metal_mm2
-    parts = cc3d.connected_components(dense)
-    implant = np.isin(parts, np.unique(parts[thick][dense[thick]])).any(axis=(1, 2))
+    implant = ndimage.binary_propagation(area_mm2 >= parameters.metal_mm2, mask=area_mm2 > 0)
     return ndimage.maximum_filter1d(implant, 2 * round(parameters.streak_mm / grid.section_mm) + 1)
 
 
 def _cut_by_view(spine: Spine, parameters: CoverageParameters) -> Mask:
     """The sections whose body or arch reaches the edge of the field of view."""
     column = spine.column
-    needed = (spine.bodies.depth_mm > -2) | (column.back_mm**2 + column.left_mm**2 < parameters.arch_mm**2)
-    return (needed & outside_view(spine.grid.hu)).any(axis=(1, 2))
+    cut = np.zeros(len(spine.mask), dtype=bool)
+    for z, (hu, back_mm, left_mm) in enumerate(
+        zip(spine.grid.hu, column.back_mm, column.left_mm, strict=True)
+    ):
+        needed = (spine.bodies.depth_mm[z] > -2) | (back_mm**2 + left_mm**2 < parameters.arch_mm**2)
+        cut[z] = hu[needed].min(initial=0) < PADDING_HU and outside_view(hu[None])[0, needed].any()
+    return cut
 
 
 def _beyond_track(
@@ -137,8 +146,10 @@ def _beyond_track(
         top = max((at for at, region in enumerate(levels.regions) if region == "sacral"), default=None)
         start_mm = heights_mm[0, 0] - 35 if top is None else heights_mm[top, 1]
         below = (Reason.SACRUM, start_mm - parameters.sacrum_mm)
-    if levels.regions[-1] == "cervical":
-        above = (Reason.NECK, heights_mm[levels.regions.index("cervical"), 0] + parameters.neck_mm)
+    if neck := _neck(levels):
+        above = (Reason.NECK, heights_mm[neck[0], 0] + parameters.neck_mm)
+    elif levels.levels[-1] == "T1":
+        above = (Reason.NECK, heights_mm[-1, 1] + 20 + parameters.neck_mm)
     return below, above
 
 

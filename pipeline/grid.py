@@ -18,6 +18,8 @@ THINNEST_SECTION_MM = 1.8
 # Source pixels converted to float at a time, which bounds the memory that a huge series needs.
 CHUNK_PIXELS = 4_000_000
 CHUNK_SECTIONS = 64
+# Scanners pad with -1000 HU or less.
+PADDING_HU = -990
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,10 @@ def corners_lps_mm(volume: Volume) -> Floats:
 
 def outside_view(hu: Image) -> Mask:
     """Where the field of view ends: padding is as dark as air, but has no noise."""
-    return dilate((hu < -990) & (dilate(hu, 2) - erode(hu, 2) < 0.5), 2)
+    outside = hu < PADDING_HU
+    for z in np.flatnonzero(outside.any(axis=(1, 2))):
+        outside[z] &= dilate(hu[z], 2) - erode(hu[z], 2) < 0.5
+    return dilate(outside, 2)
 
 
 def runs(flags: Mask) -> list[slice]:

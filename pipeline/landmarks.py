@@ -61,16 +61,16 @@ def _flanks(spine: Spine, axis: Axis) -> list[Image]:
     """(out, along, back) for each side of the straightened spine. What the scan does not show is NaN."""
     coarse, axis = spine.column.track.grid, axis.every(STEP_MM)
     hu = np.where(outside_view(coarse.hu) | ~coarse.real[:, None, None], np.float32("nan"), coarse.hu)
-    out_mm, back_mm = (part.reshape(1, -1) for part in np.meshgrid(OUT_MM, BACK_MM, indexing="ij"))
-    flanks = []
-    for side in (-1, 1):
-        index = axis.index_zyx(spine, axis.canal_mm[:, None] + back_mm, side * out_mm)
-        index *= np.divide(spine.grid.geometry.spacing_zyx_mm, coarse.geometry.spacing_zyx_mm)
-        index += coarse.geometry.to_index(spine.grid.geometry.positions_lps_mm[0])
-        flank = sample(hu, index)
-        flank[np.abs(index[..., 0] - (len(hu) - 1) / 2) > len(hu) / 2] = np.nan
-        flanks.append(flank.reshape(-1, len(OUT_MM), len(BACK_MM)).swapaxes(0, 1))
-    return flanks
+    scale = np.divide(spine.grid.geometry.spacing_zyx_mm, coarse.geometry.spacing_zyx_mm)
+    corner = coarse.geometry.to_index(spine.grid.geometry.positions_lps_mm[0])
+    midline = axis.index_zyx(spine, axis.canal_mm[:, None] + BACK_MM, np.zeros((1, 1))) * scale + corner
+
+    def plane(left_mm: float) -> Image:
+        index = midline + left_mm * axis.left[:, None] / coarse.geometry.spacing_zyx_mm
+        beyond_ends = np.abs(index[..., 0] - (len(hu) - 1) / 2) > len(hu) / 2
+        return np.where(beyond_ends, np.float32("nan"), sample(hu, index))
+
+    return [np.stack([plane(side * out_mm) for out_mm in OUT_MM]) for side in (-1, 1)]
 
 
 def _airway(spine: Spine, vertebrae: Vertebrae) -> Mask:

@@ -15,7 +15,7 @@ from pipeline.geometry import Floats
 from pipeline.grid import runs
 from pipeline.landmarks import Landmarks, measure_landmarks
 from pipeline.stages.canal import Spine
-from pipeline.vertebrae import Axis, Vertebrae
+from pipeline.vertebrae import Vertebrae
 from pipeline.volume import Mask
 
 # Vertebrae are numbered from C1 = 1. Numbers run past both ends of the spine, where a track may stray.
@@ -48,7 +48,7 @@ def name_vertebrae(spine: Spine, vertebrae: Vertebrae) -> Levels:
     levels: list[str | None] = [None] * len(allowed)
     regions: list[Region | None] = [None] * len(allowed)
     for run in _countable_runs(followed, vertebrae):
-        for at, numbers in zip(run, _count(allowed[run]).T, strict=True):
+        for at, numbers in zip(run, _count(allowed[run]), strict=True):
             levels[at] = _level(numbers[0]) if len(numbers) == 1 else None
             possible = {_region(number) for number in numbers}
             regions[at] = possible.pop() if len(possible) == 1 else None
@@ -80,7 +80,8 @@ def _between(first: float, last: float) -> Mask:
 def _allowed_numbers(landmarks: Landmarks, vertebrae: Vertebrae) -> Mask:
     """(vertebrae, NUMBERS): what each vertebra could be, going by its own looks."""
     allowed = np.stack([_allowed_by_flanks(landmarks, at) for at in range(len(landmarks.lung))])
-    sacral = np.flatnonzero(~allowed[:, NUMBERS < S1].any(axis=1))
+    # Below its first wings, the sacrum's flanks say nothing.
+    sacral = np.flatnonzero(~allowed[:5, NUMBERS < S1].any(axis=1))
     if len(sacral):
         allowed[: sacral[-1]] = True
 
@@ -140,13 +141,15 @@ def _countable_runs(followed: Mask, vertebrae: Vertebrae) -> list[NDArray[np.int
     return [np.flatnonzero(run) for run in inside & (inside.sum(axis=0) == 1) if run.any()]
 
 
-def _count(allowed: Mask) -> NDArray[np.intp]:
-    """(counts, vertebrae): the ways of numbering a run of vertebrae that their looks leave open."""
+def _count(allowed: Mask) -> list[NDArray[np.intp]]:
+    """For each of a run of vertebrae, the numbers that it may have, given the looks of them all."""
     numbers = np.arange(NUMBERS[0], NUMBERS[-1] + len(allowed))[:, None] - np.arange(len(allowed))
     columns = np.clip(numbers - NUMBERS[0], 0, len(NUMBERS) - 1)
     objections = (~allowed[np.arange(len(allowed)), columns]).sum(axis=1)
+    if objections.min() > 2:  # no count fits, so none is named, and each speaks for its own region
+        return [NUMBERS[own | (own.sum() == 1)] for own in allowed]
     # One odd vertebra does not overrule two anchors that agree. Anchors that disagree leave both counts open.
-    return numbers[objections <= objections.min() + (objections.min() > 0)]
+    return list(numbers[objections <= objections.min() + (objections.min() > 0)].T)
 
 
 def place_lesion(spine: Spine, vertebrae: Vertebrae, levels: Levels, points_lps_mm: Floats) -> Place:
@@ -155,7 +158,7 @@ def place_lesion(spine: Spine, vertebrae: Vertebrae, levels: Levels, points_lps_
     index = geometry.to_index(points_lps_mm[:: len(points_lps_mm) // 500 + 1])
     voxels = np.clip(np.rint(index).astype(int), 0, np.array(spine.mask.shape) - 1)
     points_mm = index * geometry.spacing_zyx_mm
-    at = _square_to(axis, points_mm)
+    at = KDTree(axis.points_zyx_mm).query(points_mm)[1]
     offset_mm = points_mm - axis.points_zyx_mm[at]
     left_mm = (offset_mm * axis.left[at]).sum(axis=1)
     behind_canal_mm = (offset_mm * axis.back[at]).sum(axis=1) - axis.canal_mm[at]
@@ -169,13 +172,8 @@ def place_lesion(spine: Spine, vertebrae: Vertebrae, levels: Levels, points_lps_
     return Place(levels.levels[vertebra], levels.regions[vertebra], side, part)
 
 
-def _square_to(axis: Axis, points_mm: Floats) -> NDArray[np.intp]:
-    """The point of the axis that each point lies level with: the nearest one."""
-    return KDTree(axis.points_zyx_mm).query(points_mm)[1]
-
-
 def _hang_mm(behind_canal_mm: Floats, left_mm: Floats, radius_mm: Floats) -> Floats:
     """How far a posterior element lies below the middle of its own body."""
-    slope = np.interp(radius_mm, [11, 13, 15, 18], [0.5, 0.9, 0.9, 0.35])
+    slope = np.interp(radius_mm, [15, 18], [0.6, 0.2])  # thoracic spinous processes hang more steeply
     near_midline = np.clip((16 - np.abs(left_mm)) / 10, 0, 1)
-    return -4 + near_midline * (8 + slope * np.clip(behind_canal_mm - 6, 0, None))
+    return -4 + near_midline * (6 + slope * np.clip(behind_canal_mm - 6, 0, None))

@@ -17,6 +17,8 @@ OPEN_ARCH_MM = 15
 LEAST_SIGHT = 0.2
 # The canal bends too little in this length to leave a straight track: two arches removed, say.
 LONGEST_BLIND_MM = 70
+# A track that leans more than this with no canal in sight is on its way to somewhere else.
+STEEPEST_BLIND = 0.8
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,12 @@ class Track:
 
     @property
     def followed(self) -> Mask:
-        """(sections,): False in a gap, and where the track crosses a long way without sight of the canal."""
+        """(sections,): False in a gap, and where the track goes far without sight of the canal."""
         followed = self.grid.real.copy()
         for blind in runs(self.likeness < LEAST_SIGHT):
-            if self.grid.real[blind].sum() * self.grid.section_mm > LONGEST_BLIND_MM:
+            length_mm = self.grid.real[blind].sum() * self.grid.section_mm
+            aside_mm = np.linalg.norm(np.ptp(self.index_zyx[blind, 1:], axis=0)) * self.grid.pixel_mm
+            if length_mm > LONGEST_BLIND_MM or OPEN_ARCH_MM < length_mm < aside_mm / STEEPEST_BLIND:
                 followed[blind] = False
         return followed
 

@@ -1,6 +1,6 @@
 """Stage 2: refine the grown bone to the spine alone by morphology, and extract the spinal canal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cc3d
 import numpy as np
@@ -11,6 +11,9 @@ from pipeline.filters import dilate, erode, smooth
 from pipeline.grid import Grid, Image
 from pipeline.stages.spine import Column
 from pipeline.volume import Mask
+
+# An unusually long spine is refined in parts, to bound memory. They overlap by more than a vertebra.
+WHOLE_SECTIONS, PART_SECTIONS, OVERLAP_SECTIONS = 320, 80, 20
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,33 @@ class Spine:
 
 
 def refine_spine(column: Column, parameters: CanalParameters = CanalParameters()) -> Spine:
-    grid = column.grid
     bodies = outline_bodies(column)
+    count = len(column.bone)
+    masks = np.empty((3, *column.bone.shape), dtype=bool)
+    length = count if count <= WHOLE_SECTIONS else PART_SECTIONS
+    for start in range(0, count, length):
+        part = slice(max(start - OVERLAP_SECTIONS, 0), start + length + OVERLAP_SECTIONS)
+        part_bodies = Bodies(bodies.centre_yx[part], bodies.radii_mm[part], bodies.depth_mm[part])
+        refined = np.stack(_refine(_part(column, part), part_bodies, parameters))
+        masks[:, start : start + length] = refined[:, start - part.start :][:, :length]
+    return Spine(column, bodies, *masks)
+
+
+def _part(column: Column, sections: slice) -> Column:
+    grid = column.grid
+    geometry = replace(grid.geometry, positions_lps_mm=grid.geometry.positions_lps_mm[sections])
+    return replace(
+        column,
+        grid=Grid(grid.hu[sections], geometry, grid.real[sections]),
+        smooth_hu=column.smooth_hu[sections],
+        canal_yx=column.canal_yx[sections],
+        bone=column.bone[sections],
+    )
+
+
+def _refine(column: Column, bodies: Bodies, parameters: CanalParameters) -> tuple[Mask, Mask, Mask]:
+    """The spine, its canal and the ribs."""
+    grid = column.grid
     body = bodies.depth_mm > -0.5
     back_mm, left_mm = _own_axes(column, bodies)
     side_mm = np.abs(left_mm)
@@ -79,7 +107,7 @@ def refine_spine(column: Column, parameters: CanalParameters = CanalParameters()
     closed = erode(dilate(arch, radius), radius) | body
     mask = _fill_holes(closed, keep_open=canal) & ~canal
     mask = _joined_to(dilate(erode(mask, 1), 1), body | dilate(canal, 3))
-    return Spine(column, bodies, mask & grid.real[:, None, None], canal, ribs)
+    return mask & grid.real[:, None, None], canal, ribs
 
 
 def _own_axes(column: Column, bodies: Bodies) -> tuple[Image, Image]:
