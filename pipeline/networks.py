@@ -16,28 +16,49 @@ def best_device() -> torch.device:
 
 
 class CompactNetwork(nn.Module):
-    """Six small convolutions over all channels."""
+    """A small U-shaped network over all channels, which scores a view by what it sees at the centre."""
 
     def __init__(self) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
-        width = CHANNELS
-        for filters, stride in ((32, 1), (32, 2), (48, 1), (64, 2), (64, 1), (96, 2)):
-            layers += [
-                nn.Conv2d(width, filters, 3, stride, 1, bias=False),
-                nn.BatchNorm2d(filters),
-                nn.ReLU(True),
-            ]
-            width = filters
-        self.layers = nn.Sequential(
-            *layers, nn.Flatten(), nn.Dropout(0.2), nn.Linear(16 * width, 96), nn.ReLU(True), nn.Linear(96, 1)
-        )
+        self.fine = nn.Sequential(Block(CHANNELS, 32, size=4, stride=2), Block(32, 32))
+        self.middle = nn.Sequential(Block(32, 64, stride=2), Block(64, 64))
+        self.coarse = nn.Sequential(Block(64, 64, stride=2), Block(64, 64), Block(64, 64, size=1))
+        self.middle_up = Block(64, 48)
+        self.narrow = Block(48, 32, size=1)
+        self.fine_up = Block(32, 16)
+        self.masks = nn.Conv2d(16, len(MASK_SECTIONS), 1)
+        self.head = nn.Sequential(nn.Linear(16 * 4 * 4 + 48 * 2 * 2, 64), nn.ReLU(True), nn.Linear(64, 1))
 
     def forward(self, views_hu: torch.Tensor) -> torch.Tensor:
+        return self.with_masks(views_hu)[0]
+
+    def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Also (views, 3, 16, 16) logits of where lesion is, which teach far more per view than one label does."""
         # Companding gives faint sclerosis in marrow as much of the range as dense sclerosis in cortex.
         shifted = (views_hu.clamp(WINDOW_HU[0], 1800) - 150) / 200
         companded = shifted * (1 + shifted * shifted).rsqrt().sqrt()
-        return self.layers(companded.contiguous(memory_format=torch.channels_last))[:, 0]
+        fine = self.fine(companded.contiguous(memory_format=torch.channels_last))
+        middle = self.middle(fine)
+        middle = self.middle_up(middle + F.interpolate(self.coarse(middle), scale_factor=2))
+        fine = self.fine_up(fine + F.interpolate(self.narrow(middle), scale_factor=2))
+        centre = torch.cat([fine[:, :, 6:10, 6:10].flatten(1), middle[:, :, 3:5, 3:5].flatten(1)], dim=1)
+        return self.head(centre)[:, 0], self.masks(fine)
+
+
+class Block(nn.Module):
+    """Convolution, normalisation and ReLU. The kernels are kept as a matrix, which is what Muon optimises."""
+
+    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
+        super().__init__()
+        self.size, self.stride = size, stride
+        self.weight = nn.Parameter(
+            torch.randn(outputs, size * size * inputs) / (2 * size * size * inputs) ** 0.5
+        )
+        self.norm = nn.BatchNorm2d(outputs)
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        kernels = self.weight.unflatten(1, (self.size, self.size, -1)).permute(0, 3, 1, 2)
+        return self.norm(F.conv2d(image, kernels, None, self.stride, (self.size - 1) // 2)).relu_()
 
 
 class PaperNetwork(nn.Module):

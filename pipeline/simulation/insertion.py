@@ -22,6 +22,8 @@ from pipeline.volume import AIR_HU, Box, Outline, Volume
 # Lesions nearer than this would be one lesion to any reader.
 APART_MM = 3
 SMALLEST_ML = 0.03
+# A lesion that blur and bone thin out further than this would need an unnatural peak to reach its contrast.
+FAINTEST_SHARE = 0.45
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +145,9 @@ def make_deposit(
     denser = np.clip((bone_hu - np.median(bone_hu[mask])) / (look.contrast_hu + 200), 0, 1)
     weight = (inside * density).mean(axis=1) * (1 - look.saturation * denser)
     weight = smooth(weight, (0, *(_blur_mm(volume, box, rng) / spacing_mm[1:])))
+    if weight[mask].mean() < FAINTEST_SHARE:
+        return None
+    weight /= weight[mask].mean()
     hidden = look.smoothing * np.minimum(weight * look.contrast_hu / 1200, 0.6)
     return Deposit(box, look.contrast_hu * weight - hidden * (hu - bone_hu), outline)
 

@@ -22,7 +22,7 @@ class Look:
     style: str
     length_mm: float
     contrast_hu: float
-    """Of the lesion's core over the bone that it replaces, before the scanner blurs it."""
+    """The mean that it adds to its voxels: what a region drawn around it would measure, less the bone before."""
     edge_mm: float
     """The width of the margin: a fraction of a millimetre when sharp."""
     mottling: float
@@ -47,7 +47,7 @@ def draw_look(rng: np.random.Generator, style: str) -> Look:
         length_mm = 75
     # A third are faint. The rest reach the 654 +- 176 HU of untreated metastases, and a few a bone island's.
     faint = rng.random() < 1 / 3
-    contrast_hu = rng.uniform(80, 250) if faint else min(250 + rng.gamma(1.6, 170), 1200)
+    contrast_hu = rng.uniform(80, 250) if faint else min(250 + rng.gamma(1.6, 160), 1000)
     patchy = style == "patchy" or (style in ("confluent", "ivory") and rng.random() < 0.5)
     return Look(
         style=style,

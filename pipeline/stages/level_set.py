@@ -14,7 +14,7 @@ from pipeline.volume import Box, Outline
 
 @dataclass(frozen=True)
 class LevelSetParameters:
-    reach_mm: float = 4
+    reach_mm: float = 3
     """How far the front may move. The seed is already close, and any further it would run along the cortex."""
     edge: float = 0.5
     """The front settles at this share of the way from the surround to the core."""
@@ -22,7 +22,7 @@ class LevelSetParameters:
     surround_percentile: float = 40
     """Below the median, because some of the surround is cortex."""
     curvature: float = 0.6
-    iterations: int = 10
+    iterations: int = 6
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,12 +11,14 @@ from pipeline.stages.detections import InitialDetections
 
 @dataclass(frozen=True)
 class Merge2DParameters:
-    threshold: float = 0.5
-    """A piece belongs to a focus above this share of its height: a blurred edge lies at half."""
+    threshold: float = 0.65
+    """A piece belongs to a focus above this share of its height. Its edge lies at half, but a seed
+    cut that low runs on into the dense bone beside it."""
     smoothness: float = 0.3
     """The cost of parting two like pieces, per pixel of border, against a pixel's evidence of up to 1."""
-    saddle: float = 0.65
-    """Two foci are one when the bone between them stays above this share of the higher."""
+    saddle: float = 0.85
+    """Two foci are one when the bone between them stays above this share of the higher. Strict, because
+    fragments are joined once they are scored, while a lesion merged with an osteophyte is lost."""
 
 
 @dataclass(frozen=True, eq=False)

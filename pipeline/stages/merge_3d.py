@@ -13,12 +13,12 @@ from pipeline.volume import Outline
 
 @dataclass(frozen=True)
 class Merge3DParameters:
-    least_overlap: float = 0.25
+    least_overlap: float = 0.45
     """Of the larger of the two. A spot on an endplate overlaps it wholly, yet is not the same thing."""
     threshold: float = 0.45
     """A section belongs to a focus above this share of its height."""
     smoothness: float = 0.2
-    saddle: float = 0.7
+    saddle: float = 0.85
     """Two foci are one when the sections between them stay above this share of the higher."""
     smallest_ml: float = 0.06
     """A sphere 5 mm across."""

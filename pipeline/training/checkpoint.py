@@ -1,6 +1,7 @@
 """What a run keeps in its model's folder so that it can be stopped at any moment and resumed."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,17 +32,22 @@ class Checkpoint:
         record.write_text(run)
         return cls(out / "checkpoint")
 
-    def restore(self, network: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+    def restore(self, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer]) -> int:
         """Put back the last saved state, and return how many lessons it had had."""
         if not (path := self.folder / "state.pt").exists():
             return 0
         state = torch.load(path, weights_only=True, map_location="cpu")
         network.load_state_dict(state["network"])
-        optimiser.load_state_dict(state["optimiser"])
+        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
         return state["lessons"]
 
-    def save(self, network: nn.Module, optimiser: torch.optim.Optimizer, lessons: int) -> None:
-        state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "lessons": lessons}
+    def save(self, network: nn.Module, optimisers: Sequence[torch.optim.Optimizer], lessons: int) -> None:
+        state = {
+            "network": network.state_dict(),
+            "optimisers": [each.state_dict() for each in optimisers],
+            "lessons": lessons,
+        }
         torch.save(state, partial := self.folder / "state.partial")
         partial.replace(self.folder / "state.pt")
 

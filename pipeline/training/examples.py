@@ -20,7 +20,7 @@ from pipeline.stages.committee import Committee
 from pipeline.stages.features import FEATURES
 from pipeline.stages.views import CHANNELS, PATCH_MM, Patches, cut_patches, patch_indices, section_centres
 from pipeline.tier_one import TierOne, detect
-from pipeline.training.acquisition import vary_marrow, vary_scanner
+from pipeline.training.acquisition import fade, vary_marrow, vary_scanner
 from pipeline.volume import Outline, Volume
 
 # Smaller than this, a lesion looks like the dense dots that healthy marrow has too.
@@ -96,9 +96,10 @@ def draw_examples(
         if styles:
             anatomy = find_anatomy(scan.volume)
             count = round(len(anatomy.vertebrae.spans_mm) * rng.uniform(*LESIONS_PER_VERTEBRA))
-            varied = insert_lesions(
+            inserted = insert_lesions(
                 varied, seed=int(rng.integers(2**32)), count=count, styles=styles, anatomy=anatomy
             )
+            varied = replace(inserted, volume=fade(inserted.volume, varied.volume, rng))
         anatomy = find_anatomy(vary_scanner(varied.volume, rng))
     except NoSpine:
         none = np.empty(0, dtype=np.intp)

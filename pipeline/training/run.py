@@ -4,6 +4,8 @@ import copy
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -23,7 +25,7 @@ from pipeline.training.checkpoint import Checkpoint
 from pipeline.training.cohort import Cohort, Prepared, form_cohort, prepare
 from pipeline.training.committee import fit_committee
 from pipeline.training.examples import Examples, draw_examples
-from pipeline.training.network import learning_rate, make_optimiser, teach
+from pipeline.training.network import make_optimisers, pace, teach
 from pipeline.training.operating_point import Validated, set_operating_point, validate
 from pipeline.training.settings import TrainingError, TrainingSettings
 
@@ -35,10 +37,11 @@ VIEWS = {"compact": 12, "paper": 100}
 # which bounds memory at about 3 GB however many cases there are.
 SCANS_PER_LESSON = 24
 LESSONS_REMEMBERED = 10
-COMMITTEE_SCANS = 96
+COMMITTEE_SCANS = 72
 # With fewer lesions than this, a starting model's committee is better than a new one.
 COMMITTEE_LESIONS = 50
 VALIDATION_DRAWS = 8
+FINE_TUNING_PACE = 0.2
 
 
 def train(
@@ -127,28 +130,33 @@ class _Run:
         settings = self.settings
         torch.manual_seed(settings.seed)
         network = copy.deepcopy(self.start_from.network) if self.start_from else NETWORKS[settings.network]()
-        optimiser = make_optimiser(network.to(best_device()))
-        peak = 3e-3 if settings.network == "compact" and not self.start_from else 7e-4
+        optimisers = make_optimisers(network.to(best_device()))
         draws = self._draws(stream=1)
         per_lesson = min(SCANS_PER_LESSON, len(self.cohort.training))
         lessons = [draws[first : first + per_lesson] for first in range(0, len(draws), per_lesson)]
         steps = np.array_split(np.arange(settings.steps), len(lessons))
 
-        for lesson in range(self.checkpoint.restore(network, optimiser), len(lessons)):
-            remembered = range(max(lesson - LESSONS_REMEMBERED + 1, 0), lesson + 1)
-            examples = Examples.joined(
-                [self._examples(f"lesson-{n}", lessons[n], committee) for n in remembered]
-            )
-            if 0 < examples.true.sum() < len(examples.true):
-                rates = np.array([learning_rate(peak, step / settings.steps) for step in steps[lesson]])
-                rng = np.random.default_rng([settings.seed, 2, lesson])
-                for step, _ in zip(
-                    steps[lesson], teach(network, optimiser, examples, rates, rng), strict=True
-                ):
-                    self.on_progress("Training the network", int(step) + 1, settings.steps)
-            del examples
-            self.checkpoint.save(network, optimiser, lesson + 1)
-            self.checkpoint.drop(f"lesson-{lesson - LESSONS_REMEMBERED + 1}")
+        def drawn(lesson: int) -> Examples:
+            return self._examples(f"lesson-{lesson}", lessons[lesson], committee)
+
+        with _drawing_ahead() as background:
+            for lesson in range(self.checkpoint.restore(network, optimisers), len(lessons)):
+                oldest = lesson - LESSONS_REMEMBERED + 1
+                examples = Examples.joined([drawn(each) for each in range(max(oldest, 0), lesson + 1)])
+                ahead = background.submit(drawn, min(lesson + 1, len(lessons) - 1))
+                if 0 < examples.true.sum() < len(examples.true):
+                    paces = pace(steps[lesson] / settings.steps) * (
+                        FINE_TUNING_PACE if self.start_from else 1
+                    )
+                    rng = np.random.default_rng([settings.seed, 2, lesson])
+                    for step, _ in zip(
+                        steps[lesson], teach(network, optimisers, examples, paces, rng), strict=True
+                    ):
+                        self.on_progress("Training the network", int(step) + 1, settings.steps)
+                del examples
+                self.checkpoint.save(network, optimisers, lesson + 1)
+                ahead.result()
+                self.checkpoint.drop(f"lesson-{oldest}")
         return network.eval()
 
     def _validated(self, model: Model) -> Iterator[Validated]:
@@ -200,9 +208,21 @@ def _draw(
     return draw_examples(prepared.load(), case, seed, styles, committee)
 
 
+@contextmanager
+def _drawing_ahead() -> Iterator[ThreadPoolExecutor]:
+    """A thread to oversee the next lesson's scans, and half of the cores for them."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads // 2))
+    try:
+        with ThreadPoolExecutor(1) as background:
+            yield background
+    finally:
+        torch.set_num_threads(threads)
+
+
 def _in_parallel(jobs: Sequence, phase: str, on_progress: Progress) -> Iterator:
     # Starting a process costs a few scans' time.
-    processes = max(1, min(torch.get_num_threads(), len(jobs) // 4))
+    processes = max(1, min(joblib.cpu_count(), len(jobs) // 4))
     on_progress(phase, 0, len(jobs))
     for done, result in enumerate(joblib.Parallel(processes, return_as="generator")(jobs), 1):
         on_progress(phase, done, len(jobs))
