@@ -129,7 +129,7 @@ def _cut_by_view(spine: Spine, parameters: CoverageParameters) -> Mask:
     for z, (hu, back_mm, left_mm) in enumerate(
         zip(spine.grid.hu, column.back_mm, column.left_mm, strict=True)
     ):
-        needed = (spine.bodies.depth_mm[z] > -2) | (back_mm**2 + left_mm**2 < parameters.arch_mm**2)
+        needed = (spine.bodies.depth_mm[z] > -4) | (back_mm**2 + left_mm**2 < parameters.arch_mm**2)
         cut[z] = hu[needed].min(initial=0) < PADDING_HU and outside_view(hu[None])[0, needed].any()
     return cut
 
@@ -142,7 +142,7 @@ def _beyond_track(
         vertebrae.axis.sections(spine)[vertebrae.spans_mm.astype(int)]
     ]
     below, above = (Reason.LOST, -np.inf), (Reason.LOST, np.inf)
-    if levels.regions[0] == "sacral" or levels.levels[0] == "L5":
+    if levels.regions[0] == "sacral" or (levels.levels[0] == "L5" and vertebrae.spans_mm[0, 1] > 20):
         top = max((at for at, region in enumerate(levels.regions) if region == "sacral"), default=None)
         start_mm = heights_mm[0, 0] - 35 if top is None else heights_mm[top, 1]
         below = (Reason.SACRUM, start_mm - parameters.sacrum_mm)

@@ -102,13 +102,22 @@ def _rooted(bone: Mask) -> Mask:
     return _carry(roots, bone)
 
 
+def _beside_body(hu: Image) -> Image:
+    return hu[(OUT_MM > 37) & (OUT_MM < 56)][..., (BACK_MM > -30) & (BACK_MM < 0)]
+
+
 def _top_rib_mm(flanks: list[Image]) -> float | None:
     neck = np.searchsorted(OUT_MM, 38)
+    # Only up to a little above the lung's apex: higher up, the skull reaches as far.
+    lung = np.flatnonzero(
+        np.max([(_beside_body(hu) < LUNG_HU).mean(axis=(0, 2)) for hu in flanks], axis=0) > 0.7
+    )
+    highest = lung[-1] + 45 // STEP_MM if len(lung) else 0
     tops = []
     for hu in flanks:
         bone = hu > BONE_HU
         ribs = _rooted(bone)[neck] & (_tips(bone)[neck] >= np.searchsorted(OUT_MM, 54) * bone[0].size)
-        for along, back in np.argwhere(ribs & (BACK_MM > -16))[-1:]:
+        for along, back in np.argwhere(ribs[:highest] & (BACK_MM > -16))[-1:]:
             above = hu[neck, along + 1 : along + 2, back]
             tops.append((along, np.isfinite(above).any()))
     along, edge_in_view = max(tops, default=(0, False))
@@ -125,7 +134,7 @@ def _measure_flank(hu: Image, spans_mm: Floats) -> Floats:
         np.logical_or.accumulate(wing, axis=2) & np.logical_or.accumulate(wing[..., ::-1], axis=2)[..., ::-1]
     )
     wing_mm = within.sum(axis=2).mean(axis=0) * STEP_MM
-    beside_body = hu[(OUT_MM > 37) & (OUT_MM < 56)][..., (BACK_MM > -30) & (BACK_MM < 0)]
+    beside_body = _beside_body(hu)
     lung, seen = (beside_body < LUNG_HU).sum(axis=(0, 2)), np.isfinite(beside_body).sum(axis=(0, 2))
 
     rows = []

@@ -91,6 +91,7 @@ def _allowed_numbers(landmarks: Landmarks, vertebrae: Vertebrae) -> Mask:
         lung = landmarks.lung.max(axis=1)
         if at > 0 and landmarks.radius_mm[at] < 15 and lung[at] < 0.83 and lung[at - 1] > 0.7:
             allowed[at] = NUMBERS == T1
+            allowed[at + 3 :] = True  # jaw and skull would only mislead
     return allowed
 
 

@@ -10,7 +10,7 @@ from pipeline.grid import Grid, Image
 from pipeline.likeness import ramp
 
 ROLLS_DEGREES = np.arange(-45, 46, 7.5)
-BACK_MM = np.arange(-8.0, 35, 2)
+BACK_MM = np.arange(-28.0, 35, 2)
 LEFT_MM = np.arange(-30.0, 31, 2)
 # About one vertebra: each has an arch and a spinous process somewhere in this length.
 VERTEBRA_MM = 30
@@ -30,9 +30,10 @@ def recognise(grid: Grid, path_zyx: NDArray[np.intp], likeness: Floats) -> tuple
     stretches_zyx = path_zyx[starts[:, None] + np.arange(length)]
     looks = np.array([_looks(_patches(grid, stretches_zyx, roll)) for roll in ROLLS_DEGREES])
     # Most patients lie straight, so a roll must beat chance, which is larger with few stretches.
-    upright = looks[:, 0] * (1 + looks[:, 1]) * (1 + looks[:, 2]) / 4
+    symmetry, muscle, process, _, _, body = looks.swapaxes(0, 1)
+    upright = symmetry * (1 + muscle) * (1 + process) * (1 + body) / 8
     best = (upright.mean(axis=1) - 0.004 / count * np.abs(ROLLS_DEGREES)).argmax()
-    symmetry, muscle, process, arch_hu, fluid = looks[best]
+    symmetry, muscle, process, arch_hu, fluid, _ = looks[best]
     each = (
         ramp(symmetry, 0.45, 0.75)
         * ramp(muscle, 0, 0.6)
@@ -49,7 +50,7 @@ def recognise(grid: Grid, path_zyx: NDArray[np.intp], likeness: Floats) -> tuple
 
 
 def _patches(grid: Grid, stretches_zyx: NDArray[np.intp], roll_degrees: float) -> Image:
-    """(stretches, sections, back, left): the canal and what lies behind it."""
+    """(stretches, sections, back, left): the vertebra around the canal."""
     back, left = np.meshgrid(BACK_MM / grid.pixel_mm, LEFT_MM / grid.pixel_mm, indexing="ij")
     cos, sin = np.cos(np.radians(roll_degrees)), np.sin(np.radians(roll_degrees))
     offsets = np.stack([0 * back, back * cos + left * sin, left * cos - back * sin], axis=-1)
@@ -57,7 +58,7 @@ def _patches(grid: Grid, stretches_zyx: NDArray[np.intp], roll_degrees: float) -
 
 
 def _looks(hu: Image) -> list[Floats]:
-    """Five measures of each stretch, all high in a spine."""
+    """Six measures of each stretch, all high in a spine."""
 
     def box(back_mm: tuple[float, float], left_mm: tuple[float, float]) -> Image:
         rows, columns = (
@@ -66,7 +67,7 @@ def _looks(hu: Image) -> list[Floats]:
         )
         return hu[:, :, rows, columns]
 
-    bone = ndimage.gaussian_filter(ramp(hu, 120, 320).mean(axis=1), (0, 1, 1))
+    bone = ndimage.gaussian_filter(ramp(box((-8, 34), (-30, 30)), 120, 320).mean(axis=1), (0, 1, 1))
     symmetry = np.minimum(bone, bone[..., ::-1]).sum(axis=(1, 2)) / (bone.sum(axis=(1, 2)) + 1e-3)
     muscle = np.minimum(
         *((np.abs(box((22, 34), side)) < 135).mean(axis=(1, 2, 3)) for side in ((-24, -10), (10, 24)))
@@ -75,4 +76,5 @@ def _looks(hu: Image) -> list[Floats]:
     arch_hu = np.minimum(*(box((0, 16), side).max(axis=(1, 2, 3)) for side in ((-16, -4), (4, 16))))
     # Cord and fluid are a little denser than water, though streaks from the shoulders can hide that.
     fluid = (np.abs(box((-2, 2), (-2, 2)).mean(axis=(2, 3)) - 28) < 37).mean(axis=1)
-    return [symmetry, muscle, process, arch_hu, fluid]
+    body = ramp(box((-28, -12), (-8, 8)), 0, 120).mean(axis=(1, 2, 3))
+    return [symmetry, muscle, process, arch_hu, fluid, body]

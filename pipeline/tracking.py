@@ -64,31 +64,47 @@ class Track:
         return followed
 
 
+@dataclass(frozen=True, eq=False)
+class _Path:
+    lps_mm: Floats
+    likeness: Floats
+    belief: float
+    roll_degrees: float
+
+
 def track_canal(volume: Volume, parameters: TrackingParameters = TrackingParameters()) -> Track:
     """The path through the scan that looks most like a spinal canal, however little that is."""
-    path_lps_mm, likeness, belief, roll_degrees = _follow(volume, parameters)
-    if abs(roll_degrees) <= parameters.upright_degrees:
-        roll_degrees = 0
-    grid = resample(
-        volume,
-        path_lps_mm,
-        pixel_mm=PIXEL_MM,
-        margin_mm=np.array([56, parameters.surroundings_mm]),
-        average=False,
-        roll_degrees=roll_degrees,
-    )
-    centres = grid.geometry.to_index(path_lps_mm).round(6)
+
+    def around(points_lps_mm: Floats, roll_degrees: float) -> Grid:
+        margin_mm = np.array([56, parameters.surroundings_mm])
+        return resample(
+            volume,
+            points_lps_mm,
+            pixel_mm=PIXEL_MM,
+            margin_mm=margin_mm,
+            average=False,
+            roll_degrees=roll_degrees,
+        )
+
+    path = _follow(resample(volume, corners_lps_mm(volume), pixel_mm=PIXEL_MM, average=False), parameters)
+    roll_degrees = 0.0
+    if abs(path.roll_degrees) > parameters.upright_degrees and path.belief > LEAST_BELIEF / 2:
+        # The filter finds a rolled canal, but not its centre. If the roll is real, turning does better.
+        turned = _follow(around(path.lps_mm, path.roll_degrees), parameters)
+        if turned.belief > path.belief and abs(turned.roll_degrees) <= parameters.upright_degrees:
+            path, roll_degrees = turned, path.roll_degrees + turned.roll_degrees
+    grid = around(path.lps_mm, roll_degrees)
+    centres = grid.geometry.to_index(path.lps_mm).round(6)
     # Each side of a gap is smoothed alone, since the patient may have moved between them.
     for run in runs(grid.real):
         centres[run, 1:] = ndimage.gaussian_filter1d(
             centres[run, 1:], 4 / grid.section_mm, axis=0, mode="nearest"
         )
-    return Track(grid, centres, likeness, roll_degrees, belief)
+    return Track(grid, centres, path.likeness, roll_degrees, path.belief)
 
 
-def _follow(volume: Volume, parameters: TrackingParameters) -> tuple[Floats, Floats, float, float]:
-    """The best path that passes for a spine, or else the last tried, with its likeness, belief and roll."""
-    grid = resample(volume, corners_lps_mm(volume), pixel_mm=PIXEL_MM, average=False)
+def _follow(grid: Grid, parameters: TrackingParameters) -> _Path:
+    """The best path that passes for a spine, or else the last one tried."""
     likeness = np.zeros(grid.hu.shape, dtype=np.uint8)
     for z in range(0, len(likeness), 16):
         likeness[z : z + 16] = canal_likeness(grid.hu[z : z + 16])
@@ -108,7 +124,7 @@ def _follow(volume: Volume, parameters: TrackingParameters) -> tuple[Floats, Flo
         reach = round(20 / grid.pixel_mm)
         for z, y, x in path:
             likeness[z, max(y - reach, 0) : y + reach, max(x - reach, 0) : x + reach] = 0
-    return grid.geometry.to_lps(path), along, belief, roll_degrees
+    return _Path(grid.geometry.to_lps(path), along, belief, roll_degrees)
 
 
 def _trim(path: NDArray[np.intp], likeness: Floats, grid: Grid) -> slice:
