@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from pipeline.anatomy import find_anatomy
+from pipeline.findings import Place
+from pipeline.levels import place_lesion
+from tests.pipeline import spine_scans as scans
+from tests.pipeline.spine_scans import WHOLE_SPINE
+from tests.shared_ct import SHARED_CT, needs_shared_ct
+
+
+def place(anatomy, points_lps_mm):
+    return place_lesion(anatomy.spine, anatomy.vertebrae, anatomy.levels, np.reshape(points_lps_mm, (-1, 3)))
+
+
+def names_at(anatomy, centres):
+    """What is said at the centre of each vertebra that lies in an examined stretch."""
+    return {
+        level: place(anatomy, centre).level
+        for level, centre in centres.items()
+        if any(low + 3 < centre[2] < high - 3 for low, high in anatomy.coverage.examined_z_mm)
+    }
+
+
+@pytest.fixture
+def whole():
+    return scans.phantom(17).volume
+
+
+@pytest.fixture
+def centres():
+    return scans.centres(scans.phantom_anatomy(17))
+
+
+def test_a_whole_spine_is_named_from_head_to_feet(centres):
+    named = scans.phantom_anatomy(17).levels.named
+
+    assert [each.level for each in named[:18]] == WHOLE_SPINE
+    assert [each.region for each in named[:18]] == ["thoracic"] * 12 + ["lumbar"] * 5 + ["sacral"]
+    np.testing.assert_allclose(centres["T12"], [0, -22, 0], atol=3)
+
+
+@pytest.mark.parametrize(("top", "bottom"), [("T9", "L2"), ("L3", "S1")], ids=["lowest rib", "sacrum"])
+def test_one_anchor_is_enough(whole, centres, top, bottom):
+    anatomy = find_anatomy(scans.between(whole, centres[bottom][2] - 25, centres[top][2] + 10))
+
+    assert (
+        list(names_at(anatomy, centres).values())
+        == (WHOLE_SPINE[WHOLE_SPINE.index(top) : WHOLE_SPINE.index(bottom) + 1])
+    )
+
+
+@pytest.mark.parametrize(("top", "bottom", "region"), [("T5", "T9", "thoracic"), ("L1", "L4", "lumbar")])
+def test_with_no_anchor_there_is_a_region_and_no_level(whole, centres, top, bottom, region):
+    named = find_anatomy(scans.between(whole, centres[bottom][2] - 8, centres[top][2])).levels.named
+
+    assert {each.level for each in named} == {None}
+    assert {each.region for each in named[1:-1]} == {region}
+
+
+def test_six_lumbar_vertebrae_get_no_levels():
+    volume, centres = scans.phantom(8).volume, scans.centres(scans.phantom_anatomy(8))
+    low, high = np.searchsorted(scans.z_mm(volume), [centres["L3"][2], centres["L2"][2]])
+    lower = scans.with_slices(volume, slice(0, high))
+
+    named = find_anatomy(scans.extended(lower, volume.hu[low:], below=False)).levels.named
+
+    assert {each.level for each in named} == {None}
+    assert named[0].region == "thoracic"
+    assert [each.region for each in named].count("lumbar") >= 4
+
+
+@pytest.mark.parametrize("gap_mm", [5, 16, 26, 45, 75])
+def test_a_gap_never_shifts_the_count(whole, centres, gap_mm):
+    volume = scans.between(whole, centres["L2"][2] - 20, centres["T3"][2])
+
+    names = names_at(find_anatomy(scans.without(volume, 62, 62 + gap_mm)), centres)
+
+    assert all(name in (level, None) for level, name in names.items())
+    assert (names["T11"], names["T4"]) == ("T11", "T4" if gap_mm == 5 else None)
+
+
+@pytest.mark.parametrize("degrees", [0, 35])
+def test_lesions_get_their_level_side_and_part(degrees):
+    scan = scans.phantom(8)
+    volume = scans.rolled(scan.volume, degrees)
+    anatomy = find_anatomy(volume)
+
+    assert [place(anatomy, lesion.outline.points_lps_mm(volume.geometry)) for lesion in scan.lesions] == [
+        Place("T12", "thoracic", "left", "body"),
+        Place("L2", "lumbar", "right", "body"),
+        Place("L4", "lumbar", "left", "body"),
+    ]
+
+
+def test_posterior_elements_belong_to_the_vertebra_whose_arch_they_are():
+    anatomy = scans.phantom_anatomy(8)
+
+    assert place(anatomy, [-14, 0, 5]) == Place("T12", "thoracic", "right", "posterior element")
+    assert place(anatomy, [0, 33, -15]) == Place("T12", "thoracic", "midline", "posterior element")
+
+
+@needs_shared_ct
+@pytest.mark.parametrize("name", ["lidc-0001", "hcc-006", "colonog-0518", "tcga-de-a4ma"])
+def test_real_spines_are_named_and_masked(name):
+    anatomy, centres = scans.shared_anatomy(name), scans.shared_centres(name)
+
+    assert [place(anatomy, centre).level for centre in centres.values()] == list(centres)
+    assert scans.holds(anatomy.spine.grid, anatomy.spine.mask, np.array(list(centres.values()))).all()
+
+
+@needs_shared_ct
+def test_the_first_rib_alone_names_a_real_upper_chest():
+    centres = scans.shared_centres("lidc-0001")
+
+    anatomy = find_anatomy(scans.between(scans.shared("scans/lidc-0001"), centres["T6"][2] - 10, np.inf))
+
+    assert list(names_at(anatomy, centres).values()) == ["C7", *WHOLE_SPINE[:6]]
+
+
+@needs_shared_ct
+def test_the_tips_of_real_thoracic_spinous_processes_keep_their_own_level():
+    image = sitk.ReadImage(SHARED_CT / "lidc-0001-vertebrae.nii.gz")
+    labels, anatomy = sitk.GetArrayFromImage(image), scans.shared_anatomy("lidc-0001")
+
+    for label, level in enumerate(WHOLE_SPINE[:12], 8):
+        voxels_xyz = np.argwhere(labels == label)[::10, ::-1].tolist()
+        points = np.array([image.TransformIndexToPhysicalPoint(voxel) for voxel in voxels_xyz])
+        found = place(anatomy, points[points[:, 1] > points[:, 1].max() - 12])
+        assert (found.level, found.part) == (level, "posterior element")

@@ -1,0 +1,42 @@
+import numpy as np
+
+from pipeline.landmarks import measure_landmarks
+from tests.pipeline import spine_scans as scans
+from tests.shared_ct import needs_shared_ct
+
+
+def spans_at(anatomy, points_lps_mm):
+    geometry = anatomy.spine.grid.geometry
+    points_mm = geometry.to_index(points_lps_mm) * geometry.spacing_zyx_mm
+    along_mm = np.linalg.norm(points_mm[:, None] - anatomy.vertebrae.axis.points_zyx_mm, axis=2).argmin(
+        axis=1
+    )
+    return np.searchsorted(anatomy.vertebrae.discs_mm, along_mm)
+
+
+def test_the_discs_are_found_where_the_phantom_has_them():
+    anatomy = scans.phantom_anatomy(5)
+    geometry, vertebrae = anatomy.spine.grid.geometry, anatomy.vertebrae
+
+    discs = vertebrae.axis.points_zyx_mm[vertebrae.discs_mm.astype(int)] / geometry.spacing_zyx_mm
+    z_mm = geometry.to_lps(discs)[:, 2]
+
+    # T12 is 24 mm tall around z = 0, and the bodies and discs below it grow to 27 and 10 mm.
+    np.testing.assert_allclose(z_mm[(z_mm < 5) & (z_mm > -135)], [-122.5, -85.5, -49, -15.5], atol=4)
+
+
+def test_ribs_processes_and_wings_are_told_apart():
+    anatomy = scans.phantom_anatomy(8)
+    landmarks = measure_landmarks(anatomy.spine, anatomy.vertebrae)
+    t12, l2, s1 = spans_at(anatomy, np.array([[0, -22, 0], [0, -35, -67], [0, -10, -210]]))
+
+    assert landmarks.reach_mm[t12].min() > 65
+    np.testing.assert_allclose(landmarks.reach_mm[l2], 41, atol=3)
+    assert landmarks.wing_mm[s1].min() > 10 > 3 > landmarks.wing_mm[l2].max()
+
+
+@needs_shared_ct
+def test_each_real_vertebra_gets_a_span_of_its_own():
+    points = np.array(list(scans.shared_centres("lidc-0001").values()))
+
+    assert set(np.diff(spans_at(scans.shared_anatomy("lidc-0001"), points))) == {-1}
