@@ -122,7 +122,8 @@ def _allowed_by_flanks(landmarks: Landmarks, at: int) -> Mask:
 
     # The highest vertebra's processes may lie above the scan.
     seen = landmarks.ends_in_view[at, sides].all() and at < len(landmarks.lung) - 1
-    if seen and reach_mm.max() < LONGEST_PROCESS_MM and drop_mm < 17:
+    # A process is in proportion to its body; anything longer may be a rib that was lost part way.
+    if seen and reach_mm.max() < np.clip(2.8 * radius_mm, 36, LONGEST_PROCESS_MM) and drop_mm < 17:
         neck = _between(-np.inf, C7 if airless else T1) & (radius_mm < 16)
         if radius_mm < 14 and landmarks.airway[at]:
             return neck
