@@ -50,7 +50,7 @@ def twins_along(anatomy: Anatomy, bearings: Bearings) -> tuple[Floats, Mask]:
     twins = np.stack([_index_zyx(anatomy, at, bearings.back_mm, bearings.left_mm) for at in along_mm], axis=1)
     section = np.rint(twins[..., 0]).astype(int)
     seen = (section >= 0) & (section < len(grid.real)) & anatomy.coverage.examined.take(section, mode="clip")
-    return np.where(seen[..., None], twins, twins[:, ::-1]), seen.any(axis=1)
+    return np.where(seen[..., None], twins, twins[:, ::-1]), seen[:, 0] | seen[:, 1]
 
 
 def twins_opposite(anatomy: Anatomy, bearings: Bearings) -> Floats:

@@ -29,7 +29,7 @@ def find_lesions(
     views: int | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Findings:
-    """Analyse one scan. `threshold` and `views` replace the model's own; `on_stage` is told as each of `STAGES` begins."""
+    """Analyse one scan. `threshold` and `views` replace the model's own; `on_stage` hears of `STAGES`."""
     threshold = model.threshold if threshold is None else threshold
     if not 0 <= threshold <= 1:
         raise ValueError(f"the threshold is a probability from 0 to 1, not {threshold}")

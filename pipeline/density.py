@@ -1,4 +1,4 @@
-"""The two pictures that tier 1 compares: the spine without its cortex, and what is normal for this patient."""
+"""What tier 1 compares: the spine without its cortex, and what is normal for this patient."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class DensityParameters:
     cortex_mm: float = 2
     """An opening of this radius removes cortex, and keeps any lesion 5 mm across."""
     neighbours_mm: float = 160
-    """Normal marrow is read from this length of spine, five or more vertebrae, so one ivory one cannot set it."""
+    """Normal marrow is read from five or more vertebrae, so that one ivory vertebra cannot set it."""
     normal_percentile: float = 40
     """Below the median, because lesions and endplates only ever raise attenuation."""
 

@@ -1,16 +1,14 @@
 """Small image filters, written as shifted whole-array operations: several times quicker than ndimage's."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 
-from pipeline.geometry import Floats
 
-
-def smooth(image: NDArray, sigma_voxels: Sequence[float]) -> NDArray[np.float32]:
+def smooth(image: NDArray, sigma_voxels: Iterable[float]) -> NDArray[np.float32]:
     """A Gaussian blur that repeats the edge."""
     result = torch.from_numpy(np.ascontiguousarray(image, dtype=np.float32))
     for axis, sigma in enumerate(sigma_voxels):
@@ -54,7 +52,7 @@ def erode(image: NDArray, radius_pixels: int) -> NDArray:
     return _octagon(image, radius_pixels, np.minimum)
 
 
-def sample(image: NDArray[np.float32], index_zyx: Floats) -> NDArray[np.float32]:
+def sample(image: NDArray[np.float32], index_zyx: NDArray[np.floating]) -> NDArray[np.float32]:
     """Trilinear values at (..., 3) fractional indices. Beyond the edge, the edge."""
     unit = (index_zyx.astype(np.float32) + 0.5) * (2 / np.array(image.shape, dtype=np.float32)) - 1
     at = torch.from_numpy(unit).flip(-1).reshape(1, 1, 1, -1, 3)

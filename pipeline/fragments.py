@@ -1,6 +1,6 @@
-"""One lesion, one finding: join the likely candidates that are parts of the same lesion, and outline it afresh.
+"""One lesion, one finding: join the likely candidates that are parts of one lesion, and outline it afresh.
 
-Tier 1 cannot do this, because until they are scored a lesion's fragments look like its normal dense neighbours.
+Tier 1 cannot do this: until they are scored, a lesion's fragments look like its normal dense neighbours.
 """
 
 from collections.abc import Sequence
@@ -13,57 +13,76 @@ from pipeline.density import Density
 from pipeline.filters import sample
 from pipeline.graphs import Contacts, Indices, join
 from pipeline.stages.level_set import Detection, LevelSetParameters, outline_lesion
-from pipeline.volume import Outline
+from pipeline.volume import Mask, Outline
 
 
 @dataclass(frozen=True)
 class FragmentParameters:
     furthest_mm: float = 32
     """Between two centres: most of a body's width."""
-    valley: float = 0.65
-    """Two are one when the bone between stays above this share of the fainter one's rise over normal."""
-    overlap: float = 0.25
-    """Or when they share this much of the smaller."""
+    valley: float = 0.58
+    """Two are one when the bone between them stays above this share of their mean rise over normal."""
+    overlap: float = 0.3
+    """Or when, outlined afresh, they share this much of the smaller."""
     passes: int = 2
     """The second pass sets its threshold from the whole lesion rather than from its densest parts."""
     level_set: LevelSetParameters = LevelSetParameters(
-        reach_mm=5, edge=0.45, core_percentile=60, curvature=0.35, iterations=12
+        reach_mm=5, edge=0.42, core_percentile=60, curvature=0.35, iterations=12
     )
 
 
-def group_fragments(
-    density: Density, detections: Sequence[Detection], parameters: FragmentParameters = FragmentParameters()
-) -> list[Indices]:
-    """The indices of `detections`, a list for each lesion."""
-    if not detections:
+def join_fragments(
+    density: Density, fragments: Sequence[Detection], parameters: FragmentParameters = FragmentParameters()
+) -> list[tuple[Indices, Detection]]:
+    """Each lesion, after the indices of its fragments."""
+    if not fragments:
         return []
-    centres = np.array([detection.centre_zyx for detection in detections])
-    a, b = (
-        KDTree(centres * density.grid.geometry.spacing_zyx_mm)
-        .query_pairs(parameters.furthest_mm, output_type="ndarray")
-        .T
-    )
-    line = centres[a, None] + np.linspace(0, 1, 24)[:, None] * (centres[b] - centres[a])[:, None]
-    core_hu = np.array([detection.core_hu for detection in detections])
-    normal_hu = density.marrow_hu[np.rint(centres[a, 0]).astype(int)]
-    valley_hu = sample(density.hu, line).min(axis=1) if len(a) else np.zeros(0)
-    same = valley_hu - normal_hu > parameters.valley * (np.minimum(core_hu[a], core_hu[b]) - normal_hu)
-    for pair in np.flatnonzero(~same):
-        one, other = detections[a[pair]].outline, detections[b[pair]].outline
-        same[pair] = one.shared_voxels(other) > parameters.overlap * min(one.mask.sum(), other.mask.sum())
-    everyone = np.ones(len(detections), dtype=bool)
-    group = join(everyone, Contacts(a, b, np.ones_like(a)).where(same), everyone)
+    near = _near(density, fragments, parameters)
+    groups = _groups(len(fragments), near, _no_valley(density, fragments, near, parameters))
+    lesions = [_outline(density, [fragments[each] for each in group], parameters) for group in groups]
+
+    near = _near(density, lesions, parameters)
+    pairs = [(lesions[a].outline, lesions[b].outline) for a, b in zip(near.a, near.b, strict=True)]
+    shared = np.array([a.shared_voxels(b) / min(a.mask.sum(), b.mask.sum()) for a, b in pairs])
+    return [
+        (
+            np.concatenate([groups[each] for each in group]),
+            _outline(density, [lesions[each] for each in group], parameters)
+            if len(group) > 1
+            else lesions[group[0]],
+        )
+        for group in _groups(len(lesions), near, shared > parameters.overlap)
+    ]
+
+
+def _near(density: Density, detections: Sequence[Detection], parameters: FragmentParameters) -> Contacts:
+    centres_mm = np.array([each.centre_zyx for each in detections]) * density.grid.geometry.spacing_zyx_mm
+    a, b = KDTree(centres_mm).query_pairs(parameters.furthest_mm, output_type="ndarray").T
+    return Contacts(a, b, np.ones_like(a))
+
+
+def _no_valley(
+    density: Density, fragments: Sequence[Detection], near: Contacts, parameters: FragmentParameters
+) -> Mask:
+    centres = np.array([each.centre_zyx for each in fragments])
+    rise_hu = np.maximum([each.core_hu for each in fragments] - sample(density.normal_hu, centres), 1)
+    lines = np.linspace(centres[near.a], centres[near.b], 24)
+    valley_hu = (sample(density.hu, lines) - sample(density.normal_hu, lines)).min(axis=0)
+    return valley_hu > parameters.valley * (rise_hu[near.a] + rise_hu[near.b]) / 2
+
+
+def _groups(count: int, near: Contacts, same: Mask) -> list[Indices]:
+    everyone = np.ones(count, dtype=bool)
+    group = join(everyone, near.where(same), everyone)
     return [np.flatnonzero(group == number) for number in range(1, group.max() + 1)]
 
 
-def outline_together(
-    density: Density, fragments: Sequence[Detection], parameters: FragmentParameters = FragmentParameters()
-) -> Detection:
-    indices = np.concatenate([fragment.outline.indices_zyx for fragment in fragments])
+def _outline(density: Density, parts: Sequence[Detection], parameters: FragmentParameters) -> Detection:
+    indices = np.concatenate([part.outline.indices_zyx for part in parts])
     corner = indices.min(axis=0)
     mask = np.zeros(indices.max(axis=0) - corner + 1, dtype=bool)
     mask[tuple((indices - corner).T)] = True
-    whole = outline_lesion(density, Outline.around(mask, tuple(corner.tolist())), parameters.level_set)
+    whole = outline_lesion(density, Outline(tuple(corner.tolist()), mask), parameters.level_set)
     for _ in range(parameters.passes - 1):
         whole = outline_lesion(density, whole.outline, parameters.level_set)
     return whole

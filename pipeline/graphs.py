@@ -53,7 +53,7 @@ def climb(heights: Floats, contacts: Contacts) -> Indices:
 
 
 def cut(evidence: Floats, contacts: Contacts, strength: Floats) -> Mask:
-    """The regions to keep, at least cost: `evidence` for each one dropped, `strength` for each contact parted."""
+    """The regions to keep, at least cost: `evidence` for each dropped, `strength` for each contact cut."""
     graph = maxflow.GraphFloat()
     nodes = graph.add_grid_nodes(len(evidence))
     graph.add_grid_tedges(nodes, np.maximum(-evidence, 0), np.maximum(evidence, 0))

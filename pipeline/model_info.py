@@ -32,7 +32,7 @@ class ModelInfo(BaseModel):
 
 
 def patient_digest(patient: str) -> str:
-    """Enough to recognise a patient again. It is short, so that it cannot single out an ID by trying them all."""
+    """Enough to recognise a patient again, without writing the ID into a model."""
     return hashlib.sha256(patient.encode()).hexdigest()[:8]
 
 

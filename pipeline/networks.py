@@ -33,7 +33,7 @@ class CompactNetwork(nn.Module):
         return self.with_masks(views_hu)[0]
 
     def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Also (views, 3, 16, 16) logits of where lesion is, which teach far more per view than one label does."""
+        """Also (views, 3, 16, 16) logits of where lesion is, which teach far more than one label does."""
         # Companding gives faint sclerosis in marrow as much of the range as dense sclerosis in cortex.
         shifted = (views_hu.clamp(WINDOW_HU[0], 1800) - 150) / 200
         companded = shifted * (1 + shifted * shifted).rsqrt().sqrt()
@@ -46,7 +46,7 @@ class CompactNetwork(nn.Module):
 
 
 class Block(nn.Module):
-    """Convolution, normalisation and ReLU. The kernels are kept as a matrix, which is what Muon optimises."""
+    """Convolution, normalisation and ReLU. The kernels are one matrix, as Muon needs."""
 
     def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class Block(nn.Module):
 
 
 class PaperNetwork(nn.Module):
-    """Roth et al.'s: two convolutions with pooling, two locally connected layers and DropConnect, on one section."""
+    """The paper's: two pooled convolutions, two locally connected layers and DropConnect, on one section."""
 
     def __init__(self) -> None:
         super().__init__()

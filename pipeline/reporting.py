@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.anatomy import Anatomy
 from pipeline.filters import sample
 from pipeline.findings import Candidate, Findings, Lesion
-from pipeline.fragments import group_fragments, outline_together
+from pipeline.fragments import join_fragments
 from pipeline.geometry import Floats, Point
 from pipeline.grid import Grid
 from pipeline.levels import place_lesion
@@ -71,9 +71,8 @@ def _one_per_lesion(scored: Scored) -> list[tuple[Detection, float, Floats | Non
     views = dict(zip(np.flatnonzero(scored.passed).tolist(), scored.view_scores, strict=True))
     likely = np.array([index for index, scores in views.items() if scores.mean() >= LIKELY], dtype=int)
     joined = []
-    for group in group_fragments(density, [detections[index] for index in likely]):
+    for group, whole in join_fragments(density, [detections[index] for index in likely]):
         members = likely[group]
-        whole = outline_together(density, [detections[index] for index in members])
         best = max((views[index] for index in members), key=np.mean)
         joined.append((whole, float(scored.committee_scores[members].max()), best))
     others = np.setdiff1d(np.arange(len(detections)), likely).tolist()
@@ -104,7 +103,7 @@ def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outli
         - firsts[0]
     )
     on_grid = firsts[:, None, None] + (y[:, None, None] * down + x[:, None] * across)
-    # Repeated rather than cut along z at the scan's ends, where a source slice may lie beyond the last section.
+    # Not padded along z: at the scan's ends a source slice may lie beyond the last section's centre.
     inside = sample(
         np.pad(detection.inside, ((0, 0), (1, 1), (1, 1)), constant_values=-1), on_grid - corner + (0, 1, 1)
     )

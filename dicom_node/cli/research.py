@@ -279,12 +279,13 @@ def _starting_model(name: str | None) -> "Model | None":
 
 
 def _styles(names: list[str] | None) -> tuple[str, ...]:
-    from pipeline.simulation import STYLES
+    from pipeline.simulation import HELD_OUT_STYLE, STYLES
 
+    known = (*STYLES, HELD_OUT_STYLE)
     wanted = [part.strip().lower() for name in names or STYLES for part in name.split(",")]
-    if unknown := [name for name in wanted if name not in STYLES]:
-        fail(f'there is no style "{unknown[0]}"; the styles are {", ".join(STYLES)}')
-    return tuple(style for style in STYLES if style in wanted)
+    if unknown := [name for name in wanted if name not in known]:
+        fail(f'there is no style "{unknown[0]}"; the styles are {", ".join(known)}')
+    return tuple(style for style in known if style in wanted)
 
 
 def _draws(per_scan: int, seed: int | None, styles: list[str] | None, lesions: int | None) -> "Draws":

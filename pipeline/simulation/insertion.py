@@ -153,7 +153,7 @@ def make_deposit(
 
 
 def _blur_mm(volume: Volume, box: Box, rng: np.random.Generator) -> float:
-    """The scanner's in-plane blur, from how alike neighbouring pixels' fine detail is: less, for a sharp kernel."""
+    """The scanner's in-plane blur, from how alike neighbouring pixels' fine detail is."""
     detail = np.diff(volume.hu[box].astype(np.float32), axis=2)
     roughness = np.median(np.abs(np.diff(detail, axis=2))) / max(np.median(np.abs(detail)), 1)
     pixels = np.clip(1.22 / max(roughness, 0.1), 0.45, 1.3)  # exact for Gaussian-blurred white noise

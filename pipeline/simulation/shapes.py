@@ -22,7 +22,7 @@ class Look:
     style: str
     length_mm: float
     contrast_hu: float
-    """The mean that it adds to its voxels: what a region drawn around it would measure, less the bone before."""
+    """The mean that it adds to its voxels: what a region around it measures, less the bone before."""
     edge_mm: float
     """The width of the margin: a fraction of a millimetre when sharp."""
     mottling: float
@@ -63,7 +63,7 @@ def draw_look(rng: np.random.Generator, style: str) -> Look:
 
 
 def render(look: Look, offsets_mm: Image, rng: np.random.Generator) -> tuple[Image, Image]:
-    """At (..., 3) offsets from the lesion's centre: how far each is inside it (0 to 1), and its relative density."""
+    """At (..., 3) offsets from the centre: how much each is inside (0 to 1), and its relative density."""
     radius_mm = look.length_mm / 2
     if look.style in ("lobulated", "confluent"):
         lobes = [(rng.uniform(0.4, 0.68), rng.normal(size=3)) for _ in range(rng.integers(2, 7))]
@@ -87,7 +87,7 @@ def render(look: Look, offsets_mm: Image, rng: np.random.Generator) -> tuple[Ima
         rim_mm = max(1.8, radius_mm * rng.uniform(0.3, 0.55))
         density *= 1 - rng.uniform(0.5, 1.15) * expit((inside_mm - rim_mm) * 2)
     elif look.style == HELD_OUT_STYLE:  # thickened trabeculae, which run from feet to head
-        density *= np.clip(1 + 0.5 * _noise(offsets_mm * np.float32([1, 1, 0.1]), 1.0, rng), 0, 2)
+        density *= np.clip(1 + 0.5 * _noise(offsets_mm * np.array([1, 1, 0.1], np.float32), 1.0, rng), 0, 2)
     elif look.style != "ivory":  # some are densest in the middle
         density *= 1 + rng.uniform(0, 0.5) * np.clip(inside_mm / radius_mm, 0, 1)
     return expit(inside_mm * 4 / look.edge_mm), density

@@ -39,7 +39,7 @@ def find_sites(anatomy: Anatomy) -> Sites:
     hu = smooth(grid.hu, grid.voxels(0, 1.5))[at]
     in_body = depth_mm > 0
 
-    # Where marrow is clearly denser than a disc, attenuation shows the true endplate better than a plane does.
+    # Where marrow is clearly denser than a disc, attenuation shows the endplate better than a plane does.
     marrow_hu = hu[(depth_mm > 4) & (from_disc_mm > 2)]
     clear_of_disc = np.clip(from_disc_mm / 1.5 + 0.5, 0, 1)
     if len(marrow_hu) and np.median(marrow_hu) > 140:

@@ -49,7 +49,7 @@ def detect_pieces(
 
     radius = round(parameters.surround_mm / density.grid.pixel_mm)
     surround_hu = pieces.mean_of(dilate(erode(density.hu, radius), radius))
-    # A piece that is mostly as dense as its surround is part of something broad, which stands out from normal.
+    # A piece nearly as dense as its surround is part of something broad, which stands out from normal.
     broad = surround_hu - pieces.normal_hu > 0.6 * excess_hu
     return InitialDetections(
         pieces, detected, np.where(broad, pieces.normal_hu, np.maximum(surround_hu, pieces.normal_hu))

@@ -46,7 +46,7 @@ SECTION_APART_MM = 5
 
 
 def describe(anatomy: Anatomy, density: Density, detections: Sequence[Detection]) -> Floats:
-    """(detections, 25). Sizes are logarithms and HU are companded, so that no outlier swamps an SVM's kernel."""
+    """(detections, 25). Sizes are logarithms and HU companded, so that no outlier swamps an SVM's kernel."""
     if not detections:
         return np.empty((0, len(FEATURES)))
     grid = density.grid

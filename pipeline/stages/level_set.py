@@ -15,7 +15,7 @@ from pipeline.volume import Box, Outline
 @dataclass(frozen=True)
 class LevelSetParameters:
     reach_mm: float = 3
-    """How far the front may move. The seed is already close, and any further it would run along the cortex."""
+    """How far the front may move. The seed is already close, and further it would run along the cortex."""
     edge: float = 0.5
     """The front settles at this share of the way from the surround to the core."""
     core_percentile: float = 70

@@ -1,4 +1,4 @@
-"""Stage 3: cut each axial section into pieces of even density, by a watershed on local density differences."""
+"""Stage 3: cut each axial section into pieces of even density, by a watershed on density differences."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from pipeline.graphs import Contacts, Indices, Labels
 @dataclass(frozen=True)
 class SubsegmentParameters:
     smoothing_mm: float = 0.8
-    """Enough that noise does not shatter a section, and little enough that a 5 mm spot keeps its own piece."""
+    """Enough that noise does not shatter a section, yet a 5 mm spot keeps its own piece."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ def split_sections(density: Density, parameters: SubsegmentParameters = Subsegme
         labels[at] = np.where(pieces > 0, pieces + count, 0)
         count += pieces.max()
     pixels = np.bincount(labels[labels > 0], minlength=count + 1)
-    means = (_means(labels, image, pixels) for image in (density.hu, density.normal_hu))
-    return Pieces(labels, pixels, *means, Contacts.between(labels, axes=(1, 2)))
+    mean_hu, normal_hu = (_means(labels, image, pixels) for image in (density.hu, density.normal_hu))
+    return Pieces(labels, pixels, mean_hu, normal_hu, Contacts.between(labels, axes=(1, 2)))
 
 
 def _means(labels: Labels, image: np.ndarray, pixels: Indices) -> Floats:

@@ -16,8 +16,8 @@ from pipeline.grid import Grid
 
 VIEW_PIXELS = 32
 PATCH_MM = 60
-# A view's channels: the candidate's own section and these around it, which tell an endplate from a lesion; the
-# same place one vertebra down and one up, which show what is normal there; and the patient's usual marrow.
+# A view's channels: the candidate's own section and these around it, which tell an endplate from a lesion;
+# the same place one vertebra down and one up, which show what is normal there; and the usual marrow.
 SECTIONS_MM = (-9, -5, -2.5, 0, 2.5, 5, 9)
 OWN_CHANNEL = SECTIONS_MM.index(0)
 CHANNELS = len(SECTIONS_MM) + 3
@@ -35,7 +35,7 @@ class ViewParameters:
     """The grid is aligned with the patient, so views need turn no further than a spine does."""
 
 
-def patch_indices(grid: Grid, centres_zyx: Floats) -> Floats:
+def patch_indices(grid: Grid, centres_zyx: Floats) -> NDArray[np.floating]:
     """(..., 60, 60, 3) grid indices of the patches around (..., 3) centres."""
     offsets = np.zeros((PATCH_MM, PATCH_MM, 3), dtype=np.float32)
     offsets[..., 1:] = np.moveaxis(np.indices(offsets.shape[:2]) - (PATCH_MM - 1) / 2, 0, -1) / grid.pixel_mm
@@ -43,7 +43,7 @@ def patch_indices(grid: Grid, centres_zyx: Floats) -> Floats:
 
 
 def section_centres(grid: Grid, centres_zyx: Floats) -> Floats:
-    """(candidates, sections, 3): each candidate moved onto its nearest section, and to each of `SECTIONS_MM`."""
+    """(candidates, sections, 3): each candidate on its nearest section, moved by each of `SECTIONS_MM`."""
     on_section = np.c_[np.rint(centres_zyx[:, 0]), centres_zyx[:, 1:]]
     return on_section[:, None] + np.outer(SECTIONS_MM, (1 / grid.section_mm, 0, 0))
 
@@ -63,7 +63,7 @@ def cut_patches(anatomy: Anatomy, density: Density, centres_zyx: Floats) -> Patc
 
 
 def draw_poses(rng: np.random.Generator, count: int, parameters: ViewParameters = ViewParameters()) -> Floats:
-    """(count, 2, 3) maps from a view to its patch: Ns x Nt x Nr of them, and as many again when those run out.
+    """(count, 2, 3) maps from a view to its patch: Ns x Nt x Nr of them, then as many again.
 
     They are ordered so that the first few already cover every scale, shift and rotation. Every other one is
     mirrored, since a spine's two sides are alike.
@@ -74,8 +74,9 @@ def draw_poses(rng: np.random.Generator, count: int, parameters: ViewParameters 
         view // (scales * parameters.shifts * parameters.rotations) * parameters.shifts
         + view % parameters.shifts
     )
-    distances, headings = np.sqrt(rng.random(count))[shift], rng.uniform(0, 2 * np.pi, count)[shift]
-    turn = np.radians(rng.uniform(-1, 1, count) * parameters.rotation_degrees)
+    draws = rng.random((count, 3))  # a row per view, so that fewer views are the first of more
+    distances, headings = np.sqrt(draws[shift, 0]), 2 * np.pi * draws[shift, 1]
+    turn = np.radians((2 * draws[:, 2] - 1) * parameters.rotation_degrees)
     edge = np.take(parameters.edges_mm, view % scales) / PATCH_MM
     mirror = 1 - 2 * ((view + view // scales) % 2)
     moved = 2 * parameters.shift_mm / PATCH_MM * distances
@@ -87,7 +88,7 @@ def draw_poses(rng: np.random.Generator, count: int, parameters: ViewParameters 
 
 
 def cut_views(patches: torch.Tensor, poses: torch.Tensor) -> torch.Tensor:
-    """(candidates x views, channels, 32, 32) HU, from (candidates, ...) patches and (candidates, views, 2, 3) poses."""
+    """(candidates x views, channels, 32, 32), from patches and (candidates, views, 2, 3) poses."""
     steps = (torch.arange(VIEW_PIXELS, device=poses.device) + 0.5) * (2 / VIEW_PIXELS) - 1
     across, down, centre = (poses[:, :, None, None, :, column] for column in range(3))
     at = across * steps[:, None] + (down * steps[:, None, None] + centre)

@@ -16,13 +16,13 @@ def vary_marrow(volume: Volume, rng: np.random.Generator) -> Volume:
 
 
 def fade(with_lesions: Volume, without: Volume, rng: np.random.Generator) -> Volume:
-    """Weaken inserted lesions somewhat, so that the faintest that matter are not at the edge of what is learned."""
+    """Weaken inserted lesions, so that the faintest that matter are not at the edge of what is learned."""
     added_hu = (with_lesions.hu - without.hu) * np.float32(rng.uniform(0.65, 1))
     return _rounded(without.hu + added_hu, without.geometry)
 
 
 def vary_scanner(volume: Volume, rng: np.random.Generator) -> Volume:
-    """Other slices, another kernel, more noise, and sometimes a short stretch. Nothing moves in the patient."""
+    """Other slices, another kernel, more noise, sometimes a short stretch. Nothing moves in the patient."""
     geometry = volume.geometry
     hu = volume.hu.astype(np.float32)
     step_mm, *pixel_mm = geometry.spacing_zyx_mm

@@ -1,7 +1,8 @@
-"""The card that goes with every trained model: what it learned from, how, and what it must not be used for."""
+"""Every trained model's card: what it learned from, how, and what it must not be used for."""
 
 from pipeline.evaluation.froc import Froc
 from pipeline.model_info import ModelInfo
+from pipeline.simulation import STYLES
 from pipeline.training.cohort import Cohort
 from pipeline.training.settings import TrainingSettings
 
@@ -34,17 +35,32 @@ It looks for sclerotic lesions of the spine. It does not look for lytic disease.
 
 ## Method
 
-The cascade of Roth et al. (2014): a committee of SVMs, then the `{info.network}` network on {info.views} random views
-of each candidate. Each scan was redrawn {settings.rounds} times, over {settings.steps:,} steps, with seed {settings.seed}.
+The cascade of Roth et al. (2014): a committee of SVMs, then the `{info.network}` network on
+{info.views} random views of each candidate. On the same cases, this rebuilds it:
+
+```sh
+{_command(settings, start)}
+```
 
 ## Operating point
 
-The probability was calibrated, and the threshold of {info.threshold:.2f} chosen, on the validation patients. There it finds
-{sensitivity:.0%} of {kinds} lesions with {false_per_400mm:.2f} false marks per 400 mm of spine. Those figures flatter
-it, since they chose the threshold: `spinecad evaluate` measures it on other patients. The probability holds for scans
-with as many lesions as these, and overstates the odds where lesions are rare.
+The probability was calibrated, and the threshold of {info.threshold:.2f} chosen, on the validation patients.
+There it finds {sensitivity:.0%} of {kinds} lesions with {false_per_400mm:.2f} false marks per 400 mm.
+Those figures flatter it, since they chose the threshold: `spinecad evaluate` measures it on other patients.
+The probability holds for scans with as many lesions as these, and overstates the odds where lesions are rare.
 
 ## Credits
 
 {credits}
 """
+
+
+def _command(settings: TrainingSettings, start: ModelInfo | None) -> str:
+    words = [f"--{name} {getattr(settings, name)}" for name in ("network", "rounds", "steps", "seed")]
+    if not settings.simulate:
+        words.append("--real-only")
+    elif settings.styles != STYLES:
+        words.append(f"--style {','.join(settings.styles)}")
+    if start:
+        words.append("--from MODEL")
+    return f"spinecad train CASES --split SPLIT --out DIR {' '.join(words)}"

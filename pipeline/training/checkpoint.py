@@ -26,7 +26,7 @@ class Checkpoint:
         record = out / RUN_FILE
         if record.read_text() != run if record.exists() else (out / INFO_FILE).exists():
             raise TrainingError(
-                f"{out} holds a model or a run with other cases or settings: choose another folder, or empty it"
+                f"{out} holds a model or a run with other cases or settings: choose another folder"
             )
         out.mkdir(parents=True, exist_ok=True)
         record.write_text(run)

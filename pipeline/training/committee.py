@@ -1,4 +1,4 @@
-"""Fit the committee: each SVM on its own draw of patients, and its own few features found by forward search."""
+"""Fit the committee: each SVM on its own examples, and its own few features from a forward search."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ def fit_committee(examples: Examples, rng: np.random.Generator) -> Committee:
         fitted, judged = _halves(examples, rng)
         chosen = _forward_search(standard, examples.true, fitted, judged, rng)
         rows = _balanced(examples, np.arange(len(standard)), FIT_EXAMPLES, rng)
-        svm = _svm(len(chosen)).fit(standard[np.ix_(rows, chosen)], examples.true[rows])
+        svm = _svm(len(chosen)).fit(standard[rows][:, chosen], examples.true[rows])
         scales = np.zeros(len(spreads))
         scales[chosen] = np.sqrt(svm.gamma) / spreads[chosen]
         support = examples.features[rows[svm.support_]] * scales
@@ -48,8 +48,8 @@ def _forward_search(
     standard: Floats, true: NDArray[np.bool_], fitted: NDArray, judged: NDArray, rng: np.random.Generator
 ) -> list[int]:
     def merit(columns: list[int]) -> float:
-        svm = _svm(len(columns)).fit(standard[np.ix_(fitted, columns)], true[fitted])
-        return roc_auc_score(true[judged], svm.decision_function(standard[np.ix_(judged, columns)]))
+        svm = _svm(len(columns)).fit(standard[fitted][:, columns], true[fitted])
+        return roc_auc_score(true[judged], svm.decision_function(standard[judged][:, columns]))
 
     chosen: list[int] = []
     for _ in range(FEATURES_EACH):

@@ -34,7 +34,7 @@ def make_optimisers(network: nn.Module) -> list[Optimizer]:
 
 
 def pace(progress: Floats) -> Floats:
-    """The share of the learning rate to use as `progress` goes from 0 to 1: up quickly, then down to nothing."""
+    """The share of the learning rate as `progress` goes from 0 to 1: up quickly, then down to nothing."""
     return np.minimum(progress / 0.02 + 0.01, 1 - progress)
 
 

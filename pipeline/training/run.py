@@ -3,6 +3,7 @@
 import copy
 import json
 import tempfile
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -223,6 +224,8 @@ def _drawing_ahead() -> Iterator[ThreadPoolExecutor]:
 def _in_parallel(jobs: Sequence, phase: str, on_progress: Progress) -> Iterator:
     # Starting a process costs a few scans' time.
     processes = max(1, min(joblib.cpu_count(), len(jobs) // 4))
+    # joblib replaces a process whose memory has grown, which a long scan makes it do. No job is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     on_progress(phase, 0, len(jobs))
     for done, result in enumerate(joblib.Parallel(processes, return_as="generator")(jobs), 1):
         on_progress(phase, done, len(jobs))

@@ -1,0 +1,90 @@
+"""Stages 8 to 11."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.svm import SVC
+
+from pipeline.anatomy import find_anatomy
+from pipeline.evaluation.matching import match_findings
+from pipeline.networks import NETWORKS
+from pipeline.phantom import make_phantom
+from pipeline.stages.cnn import score_views
+from pipeline.stages.committee import Member
+from pipeline.stages.features import FEATURES
+from pipeline.stages.views import CHANNELS, OWN_CHANNEL, PATCH_MM, cut_patches, cut_views, draw_poses
+from pipeline.tier_one import detect
+
+
+@pytest.fixture(scope="module")
+def largest_lesion():
+    """The anatomy, what tier 1 found, the largest lesion's detection, and that lesion's volume."""
+    scan = make_phantom(vertebrae=5)
+    anatomy = find_anatomy(scan.volume)
+    found = detect(anatomy)
+    volumes = [lesion.outline.volume_ml(scan.volume.geometry) for lesion in scan.lesions]
+    hits = match_findings(scan, anatomy.spine.grid.geometry.to_lps(found.centres_zyx)).hits[
+        :, np.argmax(volumes)
+    ]
+    index = max(np.flatnonzero(hits), key=lambda each: found.detections[each].outline.mask.sum())
+    return anatomy, found, index, max(volumes)
+
+
+def test_the_25_features_describe_a_known_lesion(largest_lesion):
+    _, found, index, volume_ml = largest_lesion
+    assert found.features.shape == (len(found.detections), 25)
+    assert np.isfinite(found.features).all()
+    feature = dict(zip(FEATURES, found.features[index], strict=True))
+    assert np.exp(feature["volume"]) / 1000 == pytest.approx(volume_ml, rel=0.35)
+    assert 0.7 < feature["sphericity"] < 1.1
+    assert feature["share_in_body"] > 0.9
+    assert 80 * np.sinh(feature["over_darker_twin_hu"]) > 150
+
+
+def test_a_patch_is_centred_on_its_lesion_and_its_twins_show_normal_marrow(largest_lesion):
+    anatomy, found, index, _ = largest_lesion
+    [patch] = cut_patches(anatomy, found.density, found.centres_zyx[[index]])
+    centre_hu = patch[:, 27:33, 27:33].mean(axis=(1, 2))
+    assert centre_hu[OWN_CHANNEL] > centre_hu[-1] + 150
+    assert centre_hu[-3:-1] == pytest.approx(centre_hu[-1], abs=60)
+
+
+def test_a_member_decides_as_the_svm_that_it_was_made_from():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(200, 25))
+    svm = SVC(gamma=0.4).fit(features[:, :3], features[:, 0] * features[:, 1] > 0)
+    scales = np.r_[np.full(3, 0.4**0.5), np.zeros(22)]
+    member = Member(scales, features[svm.support_] * scales, svm.dual_coef_[0], svm.intercept_)
+    assert member.decide(features) == pytest.approx(svm.decision_function(features[:, :3]))
+
+
+def test_views_have_four_edges_five_small_shifts_and_differing_rotations():
+    poses = draw_poses(np.random.default_rng(0), 100)
+    edges_mm = np.linalg.norm(poses[:, :, 1], axis=1) * PATCH_MM
+    assert sorted(edges_mm[:4].round(6)) == sorted(set(edges_mm.round(6))) == [32, 38, 44, 50]
+    assert len(np.unique(poses[:, :, 2], axis=0)) == 5
+    assert np.linalg.norm(poses[:, :, 2], axis=1).max() * PATCH_MM / 2 <= 2
+    assert len(np.unique(np.arctan2(poses[:, 0, 1], poses[:, 1, 1]))) == 100
+
+
+def test_fewer_views_are_the_first_of_more():
+    few, many = (draw_poses(np.random.default_rng(0), count) for count in (12, 100))
+    assert np.array_equal(few, many[:12])
+
+
+def test_a_view_spans_its_edge_in_millimetres():
+    patch = torch.arange(PATCH_MM).expand(1, 1, PATCH_MM, PATCH_MM)
+    [[view]] = cut_views(patch, torch.tensor([[[[32 / PATCH_MM, 0, 0], [0, 32 / PATCH_MM, 0]]]]))
+    assert view[5].tolist() == pytest.approx(list(range(14, 46)), abs=1e-3)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_candidates_scores_do_not_depend_on_the_others(name):
+    torch.manual_seed(0)
+    rng = np.random.default_rng(0)
+    patches = rng.integers(-200, 900, (9, CHANNELS, PATCH_MM, PATCH_MM), dtype=np.int16)
+    network, poses = NETWORKS[name]().eval(), draw_poses(rng, 12)
+    scores = score_views(network, patches, poses)
+    assert scores.shape == (9, 12)
+    assert not np.array_equal(scores[0], scores[7])
+    assert score_views(network, patches[7:8], poses)[0] == pytest.approx(scores[7], abs=1e-6)

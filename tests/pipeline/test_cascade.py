@@ -1,0 +1,114 @@
+"""The whole method, with the shipped model."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+import pipeline
+from dicom_node.datasets import find_cases
+from pipeline.cascade import STAGES, find_lesions
+from pipeline.evaluation.matching import match_findings
+from pipeline.findings import Outcome
+from pipeline.model import load_model
+from pipeline.model_info import patient_digest
+from pipeline.phantom import make_phantom
+from pipeline.volume import Volume
+from tests.shared_ct import SHARED_CT, needs_shared_ct
+
+SPLIT = Path(__file__).parents[2] / "benchmarks" / "public-split.csv"
+
+
+@pytest.fixture(scope="module")
+def model():
+    return load_model()
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return make_phantom(vertebrae=5)
+
+
+@pytest.fixture(scope="module")
+def findings(phantom, model):
+    return find_lesions(phantom.volume, model)
+
+
+def assert_on_lesions(scan, findings):
+    matches = match_findings(scan, [lesion.centre_lps_mm for lesion in findings.lesions])
+    assert len(findings.lesions) == len(scan.lesions)
+    assert matches.hits.sum(axis=0)[matches.counted].tolist() == [1] * matches.counted.sum()
+
+
+def test_each_lesion_gives_one_finding_outlined_on_the_sources_voxels(phantom, findings):
+    assert_on_lesions(phantom, findings)
+    for known in phantom.lesions:
+        dice = max(
+            2
+            * known.outline.shared_voxels(each.outline)
+            / (known.outline.mask.sum() + each.outline.mask.sum())
+            for each in findings.lesions
+        )
+        assert dice > 0.7
+
+
+def test_lesions_are_the_candidates_over_the_threshold_numbered_from_the_head(phantom, findings):
+    over = [c for c in findings.candidates if c.score is not None and c.score >= findings.threshold]
+    assert {(c.centre_lps_mm, c.score) for c in over} == {
+        (f.centre_lps_mm, f.score) for f in findings.lesions
+    }
+    assert any(candidate.score is None for candidate in findings.candidates)
+    assert [lesion.number for lesion in findings.lesions] == [1, 2, 3]
+    assert np.all(np.diff([lesion.centre_lps_mm[2] for lesion in findings.lesions]) < 0)
+    for lesion in findings.lesions:
+        centre = np.rint(phantom.volume.geometry.to_index(lesion.centre_lps_mm))
+        assert (lesion.outline.indices_zyx == centre).all(axis=1).any()
+
+
+def test_the_threshold_changes_no_candidate_and_every_stage_is_reported(phantom, model, findings):
+    stages = []
+    again = find_lesions(phantom.volume, model, threshold=0, on_stage=stages.append)
+    assert again.candidates == findings.candidates
+    assert len(again.lesions) == sum(candidate.score is not None for candidate in again.candidates)
+    assert tuple(stages) == tuple(again.seconds) == STAGES
+
+
+@pytest.mark.parametrize("slice_mm", [0.625, 5])
+def test_thin_and_thick_slices_give_the_same_lesions(model, slice_mm):
+    scan = make_phantom(vertebrae=5, slice_mm=slice_mm)
+    assert_on_lesions(scan, find_lesions(scan.volume, model))
+
+
+def test_a_healthy_spine_is_nothing_found_and_no_spine_is_not_analysed(model):
+    healthy = make_phantom(vertebrae=5, lesions=False).volume
+    assert find_lesions(healthy, model).outcome == Outcome.NO_FINDINGS
+    water = find_lesions(Volume(np.zeros_like(healthy.hu), healthy.geometry), model)
+    assert (water.outcome, water.examined_z_mm) == (Outcome.NOT_ANALYSED, ())
+    assert "no spine" in water.reason
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 50, float("nan")])
+def test_a_threshold_that_is_no_probability_is_refused(phantom, model, threshold):
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        find_lesions(phantom.volume, model, threshold=threshold)
+
+
+@needs_shared_ct
+def test_the_real_sclerotic_vertebra_is_marked_through_the_python_call():
+    findings = pipeline.analyze(sitk.ReadImage(SHARED_CT / "lesion-crops" / "7.nii.gz"))
+    centre_mm, size_mm = np.array([-13.0, 17.7, -165.2]), np.array([24.2, 25.6, 11.5])
+    assert any((np.abs(lesion.centre_lps_mm - centre_mm) <= size_mm / 2).all() for lesion in findings.lesions)
+
+
+@needs_shared_ct
+def test_the_shipped_model_has_seen_every_patient_but_the_test_split(model):
+    seen = {
+        case.name
+        for case in find_cases(SHARED_CT / "scans")
+        if patient_digest(case.patient) in model.info.patients
+    }
+    with SPLIT.open() as file:
+        assert seen == {row["case"] for row in csv.DictReader(file) if row["split"] != "test"}
+    assert (len(seen), "hcc-009" in seen) == (24, False)

@@ -1,0 +1,116 @@
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from pipeline.cases import Case, LabelledScan
+from pipeline.evaluation.matching import FALSE
+from pipeline.model import load_model
+from pipeline.model_info import patient_digest
+from pipeline.networks import NETWORKS
+from pipeline.phantom import make_phantom
+from pipeline.stages.cnn import score_views
+from pipeline.stages.views import draw_poses
+from pipeline.training import TrainingError, TrainingSettings, train
+from pipeline.training.examples import Examples, draw_examples
+from pipeline.training.network import make_optimisers, pace, teach
+from pipeline.volume import Volume
+
+TINY = TrainingSettings(rounds=2, steps=4)
+
+
+def phantom_case(number, split=None, **options):
+    load = partial(make_phantom, vertebrae=3, slice_mm=4, seed=number, **options)
+    return Case(f"case-{number}", f"patient-{number}", load, split, credit=f"collection {number}")
+
+
+def never_read():
+    raise AssertionError("a test case was read")
+
+
+CASES = [phantom_case(0, "train"), phantom_case(1, "validation"), Case("kept", "kept", never_read, "test")]
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    out = tmp_path_factory.mktemp("model")
+    return out, train(CASES, out, TINY)
+
+
+def test_a_model_is_a_folder_that_names_its_data_and_holds_no_patient(trained):
+    out, model = trained
+    names = {"card.md", "committee.safetensors", "model.json", "network.safetensors", "training.json"}
+    assert {path.name for path in out.iterdir()} == names
+    assert set(model.info.patients) == {patient_digest("patient-0"), patient_digest("patient-1")}
+    card = (out / "card.md").read_text()
+    assert all(words in card for words in ("not clinically validated", "lytic", "collection 1", "--rounds 2"))
+    assert not any(
+        b"patient-0" in path.read_bytes() or b"case-0" in path.read_bytes() for path in out.iterdir()
+    )
+
+
+def test_a_stopped_run_resumes_to_the_very_model_of_an_unbroken_one(trained, tmp_path):
+    def stop(phase, done, total):
+        if (phase, done) == ("Training the network", 3):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(CASES, tmp_path, TINY, on_progress=stop)
+    seen = []
+    resumed = train(CASES, tmp_path, TINY, on_progress=lambda *progress: seen.append(progress))
+    assert [done for phase, done, _ in seen if phase == "Training the network"] == [3, 4]
+    assert resumed.version == trained[1].version
+
+
+def test_another_run_never_overwrites_a_model(trained):
+    out, model = trained
+    with pytest.raises(TrainingError, match="other cases or settings"):
+        train(CASES, out, replace(TINY, seed=1))
+    assert load_model(out).version == model.version
+
+
+def test_cases_that_cannot_give_a_model_are_refused_with_the_cause(tmp_path):
+    with pytest.raises(TrainingError, match="at least two patients"):
+        train(CASES[1:], tmp_path, TINY)
+    with pytest.raises(TrainingError, match="patient has a lesion"):
+        train([phantom_case(n, lesions=False) for n in (0, 1)], tmp_path, replace(TINY, simulate=False))
+    volume = make_phantom(vertebrae=2).volume
+    water = Case("water", "water", partial(LabelledScan, Volume(np.zeros_like(volume.hu), volume.geometry)))
+    with pytest.raises(TrainingError, match="water: no spine"):
+        train([*CASES, water], tmp_path, TINY)
+
+
+@pytest.fixture(scope="module")
+def examples():
+    committee = replace(load_model().committee, threshold=-np.inf)
+    scan = make_phantom(vertebrae=4)
+    return Examples.joined([draw_examples(scan, 0, [seed], ["round"], committee) for seed in (0, 1)])
+
+
+def test_true_examples_lie_on_their_masks_and_false_ones_do_not(examples):
+    on_lesion = examples.masks[:, 1, 30, 30] == 1
+    assert on_lesion[examples.true].mean() > 0.8
+    assert on_lesion[~examples.true].mean() < 0.02
+
+
+def test_an_ignored_focus_is_taught_neither_way():
+    scan = make_phantom(vertebrae=4)
+    outlines = tuple(lesion.outline for lesion in scan.lesions)
+    labelled, ignored, unlabelled = (
+        draw_examples(each, 0, [0], [], None)
+        for each in (scan, LabelledScan(scan.volume, ignored=outlines), LabelledScan(scan.volume))
+    )
+    assert labelled.true.any()
+    assert not ignored.true.any()
+    assert (labelled.lesion == FALSE).sum() <= len(ignored.lesion) < len(unlabelled.lesion)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_each_network_learns_to_score_lesions_above_false_detections(examples, name):
+    torch.manual_seed(0)
+    rng, network = np.random.default_rng(0), NETWORKS[name]()
+    list(teach(network, make_optimisers(network), examples, pace(np.arange(40) / 40), rng))
+    scores = score_views(network, examples.patches, draw_poses(rng, 4)).mean(axis=1)
+    assert np.median(scores[examples.true]) > np.percentile(scores[~examples.true], 80)
