@@ -172,4 +172,8 @@ def _average_blocks(hu: NDArray[np.int16], block: NDArray[np.intp]) -> Image:
     rows = hu[:, :: block[0]].astype(np.float32)
     for row in range(1, block[0]):
         rows += hu[:, row :: block[0]]
-    return sum(rows[:, :, column :: block[1]] for column in range(block[1])) / np.float32(block.prod())
+    blocks = rows[:, :, :: block[1]].copy()
+    for column in range(1, block[1]):
+        blocks += rows[:, :, column :: block[1]]
+    blocks /= np.float32(block.prod())
+    return blocks

@@ -75,10 +75,10 @@ def _flanks(spine: Spine, axis: Axis) -> list[Image]:
 
 def _airway(spine: Spine, vertebrae: Vertebrae) -> Mask:
     back_mm, left_mm = np.mgrid[-50:-10:3, -15:16:3].reshape(2, 1, -1)
-    air = (sample(spine.column.smooth_hu, vertebrae.axis.index_zyx(spine, back_mm, left_mm)) < LUNG_HU).any(
-        axis=1
+    air = sample(spine.column.smooth_hu, vertebrae.axis.index_zyx(spine, back_mm, left_mm)) < LUNG_HU
+    return np.array(
+        [air[low : high + 1].any(axis=1).mean() > 0.6 for low, high in vertebrae.spans_mm.astype(int)]
     )
-    return np.array([air[low : high + 1].mean() > 0.6 for low, high in vertebrae.spans_mm.astype(int)])
 
 
 def _carry(values: NDArray, bone: Mask) -> NDArray:

@@ -54,7 +54,7 @@ def _patches(grid: Grid, stretches_zyx: NDArray[np.intp], roll_degrees: float) -
     back, left = np.meshgrid(BACK_MM / grid.pixel_mm, LEFT_MM / grid.pixel_mm, indexing="ij")
     cos, sin = np.cos(np.radians(roll_degrees)), np.sin(np.radians(roll_degrees))
     offsets = np.stack([0 * back, back * cos + left * sin, left * cos - back * sin], axis=-1)
-    return sample(grid.hu, stretches_zyx[:, :, None, None].astype(np.float32) + offsets.astype(np.float32))
+    return sample(grid.hu, stretches_zyx[:, :, None, None] + offsets)
 
 
 def _looks(hu: Image) -> list[Floats]:

@@ -105,7 +105,7 @@ def _disc_evidence(spine: Spine, axis: Axis, height_mm: Floats) -> Floats:
     core = np.median(profile(y * radius_mm, x * radius_mm), axis=1)
     y, x = np.mgrid[-5:0:2, 7:20:2].reshape(2, 1, -1)
     sides = [profile(axis.canal_mm[:, None] + y, side * x).reshape(len(core), 3, -1) for side in (-1, 1)]
-    pedicles = ripple(sum(side.max(axis=2).min(axis=1) for side in sides), 2.5, 10)
+    pedicles = ripple(np.sum([side.max(axis=2).min(axis=1) for side in sides], axis=0), 2.5, 10)
 
     at = np.arange(len(core))
     below, above = (np.interp(at + share * height_mm, at, pedicles, 0, 0) for share in (-0.3, 0.22))
