@@ -20,6 +20,7 @@ from dicom_node.intake.inbox import Inbox, new_transfer
 from dicom_node.network.admission import Admission, Rejection
 from dicom_node.network.connections import SPARE_AFTER_S, Connection, Connections
 from dicom_node.network.contexts import acceptable
+from dicom_node.network.dozing import doze_until_spoken_to
 from dicom_node.network.entity import application_entity
 from dicom_node.network.tls import tls_context
 from dicom_node.reading.limits import MAX_OBJECT_BYTES
@@ -109,6 +110,7 @@ class Receiver(ThreadedAssociationServer):
         connection, transfer = self._opening.connection, new_transfer()
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request, [connection])
         event.assoc.bind(evt.EVT_PDU_RECV, self._on_pdu, [connection])
+        event.assoc.bind(evt.EVT_PDU_SENT, doze_until_spoken_to)
         event.assoc.bind(evt.EVT_C_STORE, self._on_store, [connection, transfer])
         event.assoc.bind(evt.EVT_ACSE_RECV, self._on_acse, [connection, transfer])
         event.assoc.bind(evt.EVT_CONN_CLOSE, lambda _: self.connections.forget(connection))

@@ -40,4 +40,6 @@ def log_fault(event: str, error: BaseException | None, **context: Any) -> None:
     """Log where an unexpected error arose. Its message may quote a header, so that is left out."""
     frames = traceback.extract_tb(error.__traceback__ if error else None)
     where = [f"{'/'.join(Path(frame.filename).parts[-2:])}:{frame.lineno} {frame.name}" for frame in frames]
+    if isinstance(error, OSError):
+        context["why"] = error.strerror
     structlog.get_logger().error(event, error=type(error).__name__, where=where, **context)

@@ -159,6 +159,17 @@ def test_at_the_cap_a_busy_association_keeps_its_place_and_an_idle_one_gives_way
         wait_for(lambda: first.is_aborted)
 
 
+def test_an_idle_association_stops_polling_and_wakes_when_spoken_to(tmp_path):
+    with receiving(tmp_path) as node:
+        association = associate(node)
+        (ours,) = node.active_associations
+        for _ in range(2):
+            wait_for(lambda: not ours._reactor_checkpoint.is_set())
+            assert association.send_c_echo().Status == 0
+        association.release()
+        assert association.is_released
+
+
 def test_an_association_that_falls_silent_is_ended(tmp_path):
     with receiving(tmp_path, {"idle_s": 0.5}) as node:
         association = associate(node)
