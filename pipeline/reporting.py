@@ -107,10 +107,18 @@ def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outli
     inside = sample(
         np.pad(detection.inside, ((0, 0), (1, 1), (1, 1)), constant_values=-1), on_grid - corner + (0, 1, 1)
     )
+    # Further out the box's last section must not repeat: the next slice may lie on the far side of a gap.
+    half = len(detection.inside) / 2
+    mask = (inside > 1e-6) & (abs(on_grid[..., 0] - (corner[0] - 0.5 + half)) <= half)
 
     centre_lps_mm = grid.geometry.to_lps(detection.centre_zyx)
-    outline = Outline.around(inside >= min(inside.max(), 1e-6), (int(low[0]), int(low[1]), int(low[2])))
-    if not (outline.indices_zyx == np.rint(source.to_index(centre_lps_mm))).all(axis=1).any():
+    nearest = np.clip(np.rint(source.to_index(centre_lps_mm)).astype(int), low, high)
+    if not mask.any():
+        mask[tuple(nearest - low)] = True
+    outline = Outline.around(mask, (int(low[0]), int(low[1]), int(low[2])))
+    bottom_mm, top_mm = source.slabs_mm[nearest[0]]
+    in_slab = bottom_mm - 1e-6 <= centre_lps_mm @ source.normal <= top_mm + 1e-6
+    if not (in_slab and (outline.indices_zyx == np.rint(source.to_index(centre_lps_mm))).all(axis=1).any()):
         points = outline.points_lps_mm(source)
         centre_lps_mm = points[np.linalg.norm(points - centre_lps_mm, axis=1).argmin()]
     return outline, centre_lps_mm
