@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dicom_node.analysis import analyse_series, not_analysed
+from dicom_node.analysis import Analysis, analyse_series, not_analysed
+from dicom_node.reading import verdict
 from dicom_node.reading.eligibility import OWN_RESULT
 from dicom_node.reading.folder import Contents, Series
 from dicom_node.reading.notes import list_reasons
@@ -26,7 +27,7 @@ class Task:
     folder: Path
     """Where its result goes."""
     broken: tuple[Path, ...]
-    """Files that are too broken to name their series, but lie among this one's and no other's."""
+    """Files that are too broken to name their series, but lie among this one's and no other axial CT's."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,10 @@ def plan(contents: Contents, out: Path) -> list[Task]:
             f"{out} holds an earlier result, which would be taken for that of these {len(series)} series; "
             "remove it, or choose another folder"
         )
-    homes = [{file.path.parent for file in each.files} for each in series]
+    homes = [
+        set() if each.verdict.kind is verdict.Kind.SKIPPED else {file.path.parent for file in each.files}
+        for each in series
+    ]
     tenants = Counter(home for own in homes for home in own)
     names: Counter[str] = Counter()
     tasks = []
@@ -64,9 +68,7 @@ def plan(contents: Contents, out: Path) -> list[Task]:
 def run(task: Task, model: Model, threshold: float | None, on_stage: Callable[[str], None]) -> Report:
     """Analyse one series and write its result. Only a failure to write stops the other series."""
     try:
-        analysis = analyse_series(
-            task.series.files + task.broken, model, threshold=threshold, on_stage=on_stage
-        )
+        analysis = _analyse(task, model, threshold, on_stage)
         on_stage("write")
         source, volume, findings = analysis.source, analysis.volume, analysis.findings
         write_folder(task.folder, source, volume, findings, () if analysis.skipped else tuple(Kind))
@@ -81,6 +83,15 @@ def run(task: Task, model: Model, threshold: float | None, on_stage: Callable[[s
         return Report(findings, findings.notes)
     result = Result(source, volume, findings)
     return Report(findings, (wording.examined(result), *wording.caveats(result)))
+
+
+def _analyse(task: Task, model: Model, threshold: float | None, on_stage: Callable[[str], None]) -> Analysis:
+    files = task.series.files
+    try:
+        return analyse_series(files + task.broken, model, threshold=threshold, on_stage=on_stage)
+    except OSError as error:  # Such as a scratched disc, whose headers could be read.
+        reason = f"{Path(error.filename or 'a file').name} cannot be read: {error.strerror}"
+        return Analysis(not_analysed(reason, model, threshold), Source(files[0].dataset()), None)
 
 
 def report_nothing(contents: Contents, out: Path, model: Model, threshold: float | None) -> str:

@@ -102,6 +102,8 @@ def _parse_or_raise(stream: BinaryIO, name: str) -> tuple[Header, PixelPlace | N
 def _read_file_meta(stream: BinaryIO, name: str) -> tuple[FileMetaDataset, str]:
     stream.seek(0)
     start = stream.read(132)
+    if not start:
+        raise NotDicom(f"{name} is empty")
     if start[128:] != b"DICM":
         # Some archives save the bare data set, which starts with group 0002 or 0008.
         if len(start) < 132 or start[:2] not in (b"\x02\x00", b"\x08\x00"):

@@ -1,6 +1,7 @@
 """Finding the series in a folder, whatever else it holds."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,13 +34,14 @@ class Contents:
 
 
 def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Contents:
-    """Every series in a file, or in a folder and all beneath it. File names play no part."""
+    """Every series in a file, or in a folder and all beneath it. Headers alone group the files."""
     if not path.exists():
         raise ReadError(f"{path} does not exist")
     if path.name.upper() == "DICOMDIR" and path.is_file():
         path = path.parent
     found: dict[tuple[str, str], list[DicomFile]] = {}
     unreadable: dict[Path, str] = {}
+    others: dict[Path, str] = {}
 
     def note(error: OSError) -> None:
         unreadable[Path(error.filename)] = f"{Path(error.filename).name} cannot be opened: {error.strerror}"
@@ -50,14 +52,23 @@ def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Co
         except NotDicom as error:
             if each == path or each.suffix.lower() in (".dcm", ".ima"):
                 unreadable[each] = str(error)
+            else:
+                others[each] = str(error)
         except ReadError as error:
             unreadable[each] = str(error)
         else:
             key = (file.header.study_uid, file.header.series_uid)
             found.setdefault(key, []).append(file if count < _MOST_KEPT else file.without_dataset())
         on_file()
+    # A copy that failed leaves empty or zeroed files, which only their names show to be slices.
+    patterns = {_pattern(file.path) for files in found.values() for file in files}
+    unreadable |= {each: reason for each, reason in others.items() if _pattern(each) in patterns}
     series = [each for files in found.values() for each in _by_patient(files)]
     return Contents(tuple(sorted(series, key=_order)), unreadable)
+
+
+def _pattern(path: Path) -> tuple[Path, str]:
+    return path.parent, re.sub(r"\d+", "0", path.name)
 
 
 def _by_patient(files: list[DicomFile]) -> list[Series]:

@@ -18,7 +18,7 @@ _DENSEST_HU = 3071
 def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -> None:
     table, doubtful = _tables(pixels, frame.slope, frame.intercept)
     np.take(table, words, out=out, mode="wrap")
-    if doubtful is not None:
+    if doubtful is not None and doubtful[words[:, [0, -1]]].any():
         # A padding value that tissue can have too, such as 0 HU, is padding only in runs from a side.
         padded = doubtful[words]
         out[np.logical_and.accumulate(padded, axis=1)] = AIR_HU
@@ -34,10 +34,12 @@ def _tables(pixels: PixelFormat, slope: float, intercept: float) -> tuple[Hounsf
     spare = 16 - pixels.bits_stored
     stored = (whole << spare) >> spare
     table = np.clip(np.rint(stored * slope + intercept), AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
-    if pixels.padding is None:
-        return table, None
-    low, high = sorted(whole[list(pixels.padding)])
-    padding = ((stored >= low) & (stored <= high)) | ((whole >= low) & (whole <= high))
-    table[padding & ((table > _DENSEST_HU) | (stored != whole))] = AIR_HU
+    # Negative padding that is not declared, in pixels that claim to be unsigned, lands off the scale.
+    padding = table == np.iinfo(np.int16).max
+    if pixels.padding is not None:
+        low, high = sorted(whole[list(pixels.padding)])
+        declared = ((stored >= low) & (stored <= high)) | ((whole >= low) & (whole <= high))
+        table[declared & ((table > _DENSEST_HU) | (stored != whole))] = AIR_HU
+        padding |= declared
     doubtful = padding & (table > AIR_HU)
     return table, doubtful if doubtful.any() else None

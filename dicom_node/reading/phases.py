@@ -104,13 +104,17 @@ def _split(members: Indices, images: Sequence[Image], heights: Floats) -> tuple[
     steps = np.diff(heights[members])
     repeats = steps < SAME_PLACE_MM
     # Two passes that miss each other's positions show as steps that are long and short by turns.
-    interleaved = len(steps) > 1 and np.mean(abs(np.diff(steps)) > 0.25 * np.median(steps)) > 0.25
-    if not repeats.any() and not interleaved:
-        return [members], False
+    changes = np.count_nonzero(abs(np.diff(steps)) > 0.25 * np.median(steps)) if len(steps) > 1 else 0
+    irregular = repeats.any() or changes > min(len(steps) / 4, _SHORTEST_MEAN_SWEEP)
+    thickness_mm = images[members[0]].frame.thickness_mm
     for key in (_by_number, _by_time):
         sweeps = _sweeps(members, images, heights, key)
-        if len(members) >= _SHORTEST_MEAN_SWEEP * len(sweeps):
+        if len(members) >= _SHORTEST_MEAN_SWEEP * len(sweeps) and (
+            irregular or _are_woven(sweeps, heights, thickness_mm)
+        ):
             return sweeps, False
+    if not irregular:
+        return [members], False
     # No order explains the series: the first image at each position is one pass, the second another.
     turns = np.zeros(len(members), dtype=int)
     ties = 0
@@ -119,6 +123,19 @@ def _split(members: Indices, images: Sequence[Image], heights: Floats) -> tuple[
         turns[[index for _, index in keys]] = np.arange(len(place))
         ties += len(keys) > 1 and keys[0][0][:2] == keys[1][0][:2]
     return [members[turns == turn] for turn in range(turns.max() + 1)], ties > 1
+
+
+def _are_woven(sweeps: list[Indices], heights: Floats, thickness_mm: float | None) -> bool:
+    """Whether the sweeps take turns along the patient, though each one's slices touch without the others'.
+
+    Two passes half a step apart are evenly spaced, like one stack of overlapping slices.
+    """
+    if not thickness_mm or len(sweeps) < 2 or min(map(len, sweeps)) < 2:
+        return False
+    owners = np.repeat(np.arange(len(sweeps)), list(map(len, sweeps)))[np.argsort(np.concatenate(sweeps))]
+    steps = np.array([np.median(np.diff(heights[sweep])) for sweep in sweeps]) / thickness_mm
+    turns = np.count_nonzero(np.diff(owners))
+    return bool(turns >= _SHORTEST_MEAN_SWEEP * (len(sweeps) - 1) and np.all((steps > 0.69) & (steps < 1.05)))
 
 
 def _sweeps(

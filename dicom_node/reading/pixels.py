@@ -1,7 +1,9 @@
 """Filling one array with a stack's slices, on every core."""
 
 import os
+import struct
 import threading
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,5 +58,5 @@ def _frames(stack: Stack, files: Sequence[DicomFile]) -> Iterator[tuple[int, byt
             for frame_index, data in enumerate(encoded_frames(files[instance])):
                 if frame_index in slices:
                     yield slices[frame_index], data
-        except ValueError:
+        except (ValueError, EOFError, struct.error, zlib.error):
             continue

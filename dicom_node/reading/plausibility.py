@@ -8,6 +8,8 @@ from pipeline.volume import AIR_HU
 
 # In 32 real scans, some with metal, cut down to the spine, no slice had a share over 0.02.
 _RUINED_SHARE = 0.08
+# Above the corners outside a round field of view, which are 0.21 of the picture.
+_WRAPPED_SHARE = 0.25
 
 
 def lacks_its_intercept(hu: Hounsfield) -> bool:
@@ -20,6 +22,12 @@ def lacks_its_intercept(hu: Hounsfield) -> bool:
     if not sample.size or np.mean(sample < -80) > 0.001:
         return False
     return bool(np.mean(abs(sample - 1025) < 125) > 0.05 + 3 * np.mean(abs(sample - 675) < 125))
+
+
+def has_wrapped_round(hu: Hounsfield) -> bool:
+    """Whether much of the scan reads as metal, as fat and lung do when signed values claim to be unsigned."""
+    sample = hu[:: max(1, len(hu) // 16), ::4, ::4]
+    return bool(np.count_nonzero(sample > 2900) > _WRAPPED_SHARE * np.count_nonzero(sample > AIR_HU))
 
 
 def ruined_slices(hu: Hounsfield) -> list[int]:

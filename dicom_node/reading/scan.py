@@ -11,7 +11,7 @@ from dicom_node.reading.files import DicomFile, open_file
 from dicom_node.reading.hounsfield import Hounsfield
 from dicom_node.reading.notes import left_out_notes, list_reasons
 from dicom_node.reading.pixels import read_pixels
-from dicom_node.reading.plausibility import lacks_its_intercept, ruined_slices
+from dicom_node.reading.plausibility import has_wrapped_round, lacks_its_intercept, ruined_slices
 from dicom_node.reading.source import Source, SourceSlice
 from dicom_node.reading.spans import subtract
 from dicom_node.reading.stack import Stack
@@ -65,9 +65,8 @@ def read_scan(files: Iterable[Path | DicomFile]) -> Scan:
     unreadable += reasons(stack, ruined, "its picture is nothing like its neighbours'")
     hu, stack = _without(ruined, hu, stack)
     source = _source(stack, opened)
-    if lacks_its_intercept(hu):
-        reason = "Hounsfield units cannot be known: air reads about 0, so Rescale Intercept must be wrong"
-        raise NoScan(reason, Source(source.dataset))
+    if fault := _scale_fault(hu):
+        raise NoScan(f"Hounsfield units cannot be known: {fault}", Source(source.dataset))
 
     ends = (stack.z_spans_mm[0][0], stack.z_spans_mm[-1][1])
     half_step = stack.geometry.spacing_zyx_mm[0] / 2
@@ -78,6 +77,14 @@ def read_scan(files: Iterable[Path | DicomFile]) -> Scan:
         (*verdict.notes, *left_out_notes(unreadable)),
         tuple(NotExamined(span, "images left out of the series") for span in beyond),
     )
+
+
+def _scale_fault(hu: Hounsfield) -> str | None:
+    if has_wrapped_round(hu):
+        return "much of the scan reads as metal, so Pixel Representation or the rescale must be wrong"
+    if lacks_its_intercept(hu):
+        return "air reads about 0, so Rescale Intercept must be wrong"
+    return None
 
 
 def _open_all(files: Iterable[Path | DicomFile]) -> tuple[list[DicomFile], list[str]]:

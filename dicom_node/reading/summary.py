@@ -38,6 +38,9 @@ _PHASE_BINARY = (
     "NominalPercentageOfRespiratoryPhase",
 )
 _FARTHEST_MM = 100_000
+# A thickness beyond this is a mistake, and believing it would hide every gap.
+_THICKEST_MM = 50
+_UNSPECIFIED_UNITS = ("US", "UNSPECIFIED", "UNKNOWN", "NONE")
 
 
 def summarise(dataset: Dataset, transfer_syntax: str, *, name: str, damage: str | None = None) -> Header:
@@ -141,6 +144,8 @@ def _position(view: Attributes) -> Point | None:
 def _frame(view: Attributes, mapped_units: str) -> Frame:
     thickness = view.number("SliceThickness")
     units = view.text("RescaleType")
+    if units.upper() in _UNSPECIFIED_UNITS:
+        units = "US"
     image_type = (view.text("FrameType") or view.text("ImageType")).upper().split("\\")
     if view.text("VolumeBasedCalculationTechnique") not in ("", "NONE", "MIXED"):
         image_type.append(view.text("VolumeBasedCalculationTechnique"))
@@ -151,7 +156,7 @@ def _frame(view: Attributes, mapped_units: str) -> Frame:
         position_lps_mm=_position(view),
         orientation=view.numbers("ImageOrientationPatient", 6),
         pixel_spacing_mm=view.numbers("PixelSpacing", 2),
-        thickness_mm=thickness if thickness and thickness > 0 else None,
+        thickness_mm=thickness if thickness and 0 < thickness <= _THICKEST_MM else None,
         slope=view.number("RescaleSlope"),
         intercept=view.number("RescaleIntercept"),
         units=(mapped_units or units) if units in ("", "US") else units,

@@ -8,9 +8,11 @@ import SimpleITK as sitk
 from typer.testing import CliRunner
 
 import pipeline
-from dicom_node import analysis
+from dicom_node import analysis, folder_analysis
 from dicom_node.cli.main import app
 from dicom_node.ct_writer import write_ct_series
+from dicom_node.reading.folder import find_series
+from pipeline.model import load_model
 from pipeline.phantom import make_phantom
 from tests.dicom_node.reading.variants import as_datasets, save, small_volume
 
@@ -118,6 +120,21 @@ def test_it_fails_with_the_reason_when_it_can_analyse_nothing(tmp_path, attribut
     findings = findings_in(tmp_path / "out")
     assert (run.exit_code, findings["outcome"]) == (1, "not_analysed")
     assert reason in run.stderr and reason in findings["reason"]
+
+
+def test_a_broken_file_is_charged_to_the_only_axial_series_in_its_folder(tmp_path):
+    save(as_datasets(small_volume()) + as_datasets(small_volume(), SeriesNumber=2, **SCOUT), tmp_path)
+    (tmp_path / "011.dcm").write_bytes(b"")
+    tasks = folder_analysis.plan(find_series(tmp_path), tmp_path / "out")
+    assert [task.broken for task in tasks] == [(tmp_path / "011.dcm",), ()]
+
+
+def test_a_file_that_cannot_be_read_after_its_header_is_the_reason_and_raises_nothing(tmp_path):
+    paths = save(as_datasets(small_volume()), tmp_path)
+    (task,) = folder_analysis.plan(find_series(tmp_path), tmp_path / "out")
+    paths[3].unlink()
+    folder_analysis.run(task, load_model(), None, lambda stage: None)
+    assert findings_in(tmp_path / "out")["reason"] == "003.dcm cannot be read: No such file or directory"
 
 
 def test_a_folder_with_no_dicom_says_so(tmp_path):

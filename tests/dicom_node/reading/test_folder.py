@@ -50,6 +50,17 @@ def test_broken_files_name_themselves_and_harm_no_series(disc):
     assert [series.verdict.notes for series in contents.series] == [(), ()]
 
 
+def test_empty_and_zeroed_files_that_are_named_like_slices_name_themselves(disc):
+    folder = disc / "DICOM/D0/E0"
+    (folder / "IM100").touch()
+    (folder / "IM101").write_bytes(bytes(3000))
+    (folder / "LOCKFILE").touch()
+    assert find_series(disc).unreadable == {
+        folder / "IM100": "IM100 is empty",
+        folder / "IM101": "IM101 is not a DICOM file",
+    }
+
+
 def test_two_patients_under_one_series_uid_are_kept_apart(tmp_path):
     uids = {"StudyInstanceUID": "1.2", "SeriesInstanceUID": "1.2.3"}
     save(as_datasets(ONE, PatientID="A", **uids) + as_datasets(TWO, PatientID="B", **uids), tmp_path)

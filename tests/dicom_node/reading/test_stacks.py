@@ -11,6 +11,7 @@ from tests.dicom_node.reading.variants import (
     as_datasets,
     as_enhanced,
     assert_same,
+    judge,
     new_instance,
     part,
     same_series,
@@ -127,6 +128,31 @@ def test_a_phase_that_falls_midway_between_another_is_not_merged_with_it(tmp_pat
     first = as_datasets(VOLUME)
     other = another_pass(first, small_volume(np.arange(20) * 2.5 + 1.25, seed=1), AcquisitionNumber=2)
     assert_same(read_scan(save(first + other, tmp_path)).volume, VOLUME)
+
+
+@pytest.mark.parametrize(("count", "offset_mm"), [(80, 1.25), (8, 1.25), (8, 0.7)])
+def test_an_unlabelled_phase_between_the_slices_of_another_is_not_merged_with_it(tmp_path, count, offset_mm):
+    volume = small_volume(np.arange(80) * 2.5)
+    first = as_datasets(volume)
+    other = another_pass(first, small_volume(np.arange(count) * 2.5 + offset_mm, seed=1), numbers_from=81)
+    scan = read_scan(save(shuffled(first + other), tmp_path))
+    assert_same(scan.volume, volume)
+    assert f"Left out: {count} images" in scan.notes[0] or f"Left out {count} images" in scan.notes[0]
+
+
+@pytest.mark.parametrize("step_mm", [1.25, 2.5])
+def test_numbers_given_in_the_alphabetical_order_of_file_names_lose_no_slice(tmp_path, step_mm):
+    volume = small_volume(np.arange(300) * step_mm, shape=(24, 24))
+    datasets = as_datasets(volume)
+    for number, index in enumerate(sorted(range(300), key=str)):
+        datasets[index].InstanceNumber = number
+    assert len(judge(datasets).stack.images) == 300
+
+
+def test_an_impossible_slice_thickness_hides_no_gap(tmp_path):
+    volume = part(VOLUME, np.r_[0:9, 11:20])
+    geometry = read_scan(save(as_datasets(volume, SliceThickness=999), tmp_path)).volume.geometry
+    assert (geometry.thickness_mm, np.flatnonzero(geometry.gap_after).tolist()) == (2.5, [8])
 
 
 def test_phases_whose_numbers_alternate_are_told_apart(tmp_path):

@@ -119,6 +119,27 @@ def test_padding_becomes_air(tmp_path, storage, vr, padding, syntax):
     np.testing.assert_array_equal(read_scan(transcode(save(datasets, tmp_path), syntax)).volume.hu, expected)
 
 
+def test_undeclared_negative_padding_in_unsigned_pixels_is_air_and_saturated_metal_is_not(tmp_path):
+    datasets = stored_as(signed=False)
+    expected = VOLUME.hu.copy()
+    expected[:, :3, :3], expected[:, 10, 10] = AIR_HU, 32767
+    for dataset in datasets:
+        values = words(dataset).copy()
+        values[:, :3, :3], values[:, 10, 10] = -2000 & 0xFFFF, 65535
+        dataset.PixelData = values.tobytes()
+    np.testing.assert_array_equal(read_scan(save(datasets, tmp_path)).volume.hu, expected)
+
+
+@pytest.mark.parametrize("bits", [12, 16])
+def test_signed_values_that_claim_to_be_unsigned_are_not_taken_for_metal(tmp_path, bits):
+    datasets = as_datasets(VOLUME)
+    for dataset, hu in zip(datasets, VOLUME.hu.copy(), strict=True):
+        hu[6:16, 6:-6] = -800
+        store(dataset, hu, signed=False, bits=bits, intercept=0)
+    with pytest.raises(NoScan, match="Pixel Representation"):
+        read_scan(save(datasets, tmp_path))
+
+
 def test_a_padding_range_becomes_air(tmp_path):
     datasets = stored_as(signed=False)
     for dataset in datasets:
@@ -172,8 +193,9 @@ def test_the_usual_spellings_of_hu_are_taken(tmp_path, units):
     assert_same(read_scan(save(as_datasets(VOLUME, RescaleType=units), tmp_path)).volume, VOLUME)
 
 
-def test_an_original_with_unspecified_units_is_taken_and_says_so(tmp_path):
-    scan = read_scan(save(as_datasets(VOLUME, RescaleType="US"), tmp_path))
+@pytest.mark.parametrize("units", ["US", "us", "Unspecified", "NONE"])
+def test_an_original_with_unspecified_units_is_taken_and_says_so(tmp_path, units):
+    scan = read_scan(save(as_datasets(VOLUME, RescaleType=units), tmp_path))
     assert scan.notes == ("Rescale Type is unspecified; the values were taken as Hounsfield units.",)
 
 
