@@ -68,7 +68,8 @@ def _no_valley(
     rise_hu = np.maximum([each.core_hu for each in fragments] - sample(density.normal_hu, centres), 1)
     lines = np.linspace(centres[near.a], centres[near.b], 24)
     valley_hu = (sample(density.hu, lines) - sample(density.normal_hu, lines)).min(axis=0)
-    return valley_hu > parameters.valley * (rise_hu[near.a] + rise_hu[near.b]) / 2
+    seen = density.grid.real[np.rint(lines[..., 0]).astype(int)].all(axis=0)
+    return seen & (valley_hu > parameters.valley * (rise_hu[near.a] + rise_hu[near.b]) / 2)
 
 
 def _groups(count: int, near: Contacts, same: Mask) -> list[Indices]:

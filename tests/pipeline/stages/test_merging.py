@@ -76,6 +76,14 @@ def test_two_lesions_four_millimetres_apart_give_two(second_mm):
     assert all(max(dice(each.outline, truth) for each in found) > 0.75 for truth in (one, other))
 
 
+def test_lesions_on_either_side_of_a_gap_are_not_joined_across_it():
+    truth = np.zeros(SHAPE, bool)
+    truth[4:18, 24:36, 24:36] = True
+    density = marrow_with(400 * truth)
+    density.grid.real[8:14] = density.searched[8:14] = False
+    assert len(lesions_in(density)) == 2
+
+
 def test_a_lesion_on_an_endplate_is_not_merged_with_it():
     truth, endplate = ball((24, 30, 30), 6), np.zeros(SHAPE)
     endplate[8] = 300
