@@ -30,7 +30,8 @@ class Delivery:
 def enqueue(connection: Connection, result_id: int, destination: str) -> None:
     """Have every object of a result sent, even those that were sent before."""
     key = {"result_id": result_id, "destination": destination}
-    values = leases.reopened() | {"failures": 0, "refusals": 0, "error": None, "sent": []}
+    values = leases.reopened()
+    values.update(failures=0, refusals=0, error=None, sent=[])
     if not connection.execute(update(deliveries).filter_by(**key).values(values)).rowcount:
         connection.execute(insert(deliveries).values(**key, **values))
 
