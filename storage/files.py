@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ class StoreUnavailable(OSError):
     """The store cannot be reached, or will not let us in."""
 
 
-class FileStore(Protocol):
+class FileStore(Hashable, Protocol):
     def put(self, files: Mapping[str, Path]) -> None:
         """Store local files under their keys, durably. They may be deleted afterwards, but not changed."""
 

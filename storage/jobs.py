@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, Row, insert, select, update
 
-from storage import events, leases, results, studies
+from storage import events, leases, results, reviews, studies
 from storage.clock import NOW
 from storage.database import Database
 from storage.leases import Lease
@@ -95,11 +95,14 @@ def renew(database: Database, lease: Lease, lease_s: float) -> None:
 
 
 def finish(connection: Connection, job: Job, result: results.NewResult) -> None:
-    """Keep a job's result, unless the series' current result already says the same."""
+    """Keep a job's result, unless the current one says the same, or a reader has signed for these images."""
     studies.touch(connection, job.series_id)
-    leases.write(connection, jobs, job.lease, **leases.closed("done"))
+    row = leases.write(connection, jobs, job.lease, **leases.closed("done"))
     current = results.current_result(connection, job.series_id)
-    if current and current.fingerprint == result.fingerprint:
+    if signed_id := reviews.standing_result(connection, job.series_id, row.images, result.fingerprint):
+        result_id = signed_id
+        events.record(connection, job.series_id, "unchanged", f"the signed result {signed_id} still stands")
+    elif current and current.fingerprint == result.fingerprint:
         result_id = current.id
         events.record(connection, job.series_id, "unchanged", f"result {current.id} still stands")
     else:

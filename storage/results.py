@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, Row, insert, or_, select, union, update
 
-from storage import deliveries, events, trash
+from storage import deliveries, events, holds, trash
 from storage.clock import NOW
 from storage.schema import results, series
+
+FINDINGS_FILE = "findings.json"
+"""In every result's folder, beside its objects."""
 
 _CURRENT = results.c.published_at.is_not(None) & results.c.replaced_by_id.is_(None)
 
@@ -64,7 +67,7 @@ def predecessors(connection: Connection, series_id: int) -> list[Row]:
     return list(connection.execute(query.order_by(results.c.id)))
 
 
-def publish(connection: Connection, result: Row, destinations: Sequence[str]) -> None:
+def publish(connection: Connection, result: Row, destinations: Sequence[str], *, hold: bool = False) -> None:
     """Make a result current and queue it for delivery. What it replaces is no longer sent."""
     replaced = connection.execute(
         update(results)
@@ -77,11 +80,13 @@ def publish(connection: Connection, result: Row, destinations: Sequence[str]) ->
     everyone = set(destinations)
     for old in replaced:
         everyone |= deliveries.cancel(connection, old.id)
+        holds.drop(connection, old.id)
         events.record(connection, old.series_id, "replaced", f"result {old.id} by result {result.id}")
     for destination in sorted(everyone):
-        deliveries.enqueue(connection, result.id, destination)
+        (holds.hold if hold else deliveries.enqueue)(connection, result.id, destination)
     to = ", ".join(sorted(everyone)) or "no destination"
-    events.record(connection, result.series_id, "published", f"result {result.id} for {to}")
+    once = ", once it is signed off" if hold and everyone else ""
+    events.record(connection, result.series_id, "published", f"result {result.id} for {to}{once}")
 
 
 def _displaced_by(series_id: int) -> ColumnElement[bool]:

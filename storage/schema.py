@@ -24,7 +24,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The newest migration."""
 
 metadata = MetaData(
@@ -201,7 +201,7 @@ deliveries = Table(
     _count("refusals"),
     Column("error", _Text),
     Column("sent", JSON, nullable=False, default=[]),  # the SOP Instance UIDs that the destination holds
-    CheckConstraint("state IN ('open', 'sent', 'refused', 'cancelled')", name="state"),
+    CheckConstraint("state IN ('open', 'held', 'sent', 'refused', 'cancelled')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("result_id", "destination"),
     Index(None, "state"),
@@ -233,4 +233,65 @@ trash = Table(
     metadata,
     Column("key", _Text, primary_key=True),
     Column("due_at", Double, nullable=False),
+)
+
+reviews = Table(
+    "reviews",
+    metadata,
+    _id(),
+    _owner("series_id", "series"),
+    _owner("result_id", "results", index=False),  # the job's own result
+    Column("draft", JSON, nullable=False),  # verdicts and added lesions, as they now stand
+    _count("edits"),
+    # The rest is as of the last sign-off.
+    Column("signed", JSON),
+    Column("signed_at", Double),
+    Column("signed_result_id", _Id, ForeignKey("results.id", ondelete="SET NULL"), index=True),
+    _text("images"),  # the job's digest of them
+    Column("files", JSON, nullable=False, default=[]),
+    _text("scanner"),
+    _text("month"),
+    *map(_count, ("reported", "accepted", "raised", "added")),
+    UniqueConstraint("result_id"),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", _Text, primary_key=True),
+    _text("full_name"),
+    _text("role"),
+    _text("password_hash"),
+    _flag("enabled"),
+    CheckConstraint("role IN ('reader', 'administrator')", name="role"),
+)
+
+credentials = Table(
+    "credentials",
+    metadata,
+    _id(),
+    Column("user_name", _Text, ForeignKey("users.name", ondelete="CASCADE"), nullable=False),
+    _text("kind"),
+    Column("digest", _Text, nullable=False, unique=True),
+    _text("label"),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double),
+    CheckConstraint("kind IN ('session', 'token')", name="kind"),
+    # The audit trail quotes a token's number.
+    sqlite_autoincrement=True,
+)
+
+# It has no foreign keys, so that retention leaves it whole.
+audit = Table(
+    "audit",
+    metadata,
+    _id(),
+    Column("at", Double, nullable=False),
+    _text("user_name"),
+    _text("address"),
+    _text("action"),
+    Column("job_id", _Id, index=True),
+    Column("study_uid", _Text),
+    _text("detail"),
+    Index(None, "user_name"),
 )

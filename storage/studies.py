@@ -31,6 +31,12 @@ def lock(connection: Connection, study_id: int) -> Row | None:
     return connection.execute(query).first()
 
 
+def lock_series(connection: Connection, series_id: int) -> None:
+    """Lock the study that a series belongs to."""
+    if study_id := connection.scalar(select(series.c.study_id).where(series.c.id == series_id)):
+        lock(connection, study_id)
+
+
 def touch(connection: Connection, series_id: int) -> None:
     """Lock the study of a series that is about to change, and have it reviewed afterwards."""
     study_id = select(series.c.study_id).where(series.c.id == series_id).scalar_subquery()

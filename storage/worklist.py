@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, case, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, case, exists, func, or_, select, true
 
 from storage.clock import NOW
 from storage.schema import deliveries, jobs, results, series, studies
@@ -39,6 +39,7 @@ STATE = case(
     (_has_job(jobs.c.set_aside), "failed"),
     (series.c.choice == "skipped", "skipped"),
     (~series.c.deliverable, "queued"),
+    (_has_delivery("held"), "unsigned"),
     (_has_delivery("open"), "delivering"),
     (_has_delivery("refused"), "refused"),
     else_="done",
@@ -58,6 +59,11 @@ class Search:
     last_date: date | None = None
     state: State | None = None
     model: str | None = None
+    text: str | None = None
+    """A patient's words, an accession number, or a study's or series' UID."""
+    signed: bool | None = None
+    """Whether a reader has signed off its result. One with no result is neither."""
+    before_id: int | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,7 @@ class Entry:
     received_at: float
     model: str | None
     result_id: int | None
+    signed_by: str | None
     deliveries: tuple[DeliveryStatus, ...]
 
 
@@ -101,10 +108,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
     """Matching entries, newest first."""
     page = _matching(search, series.c.id).order_by(series.c.id.desc()).limit(limit).offset(offset)
     on_page = series.c.id.in_(page.correlate(None))
-    waiting = select(deliveries.c.destination, func.max(deliveries.c.error)).where(
-        deliveries.c.due_at.is_not(None)
-    )
-    troubles = dict(connection.execute(waiting.group_by(deliveries.c.destination)).all())
+    troubles = delivery_troubles(connection)
     sent_to = defaultdict(list)
     for row in connection.execute(select(deliveries).select_from(_SOURCES.join(deliveries)).where(on_page)):
         # While a destination is down only the first in line is tried, and its trouble is that of them all.
@@ -114,7 +118,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         *series.c,
         *studies.c["study_uid", "patient_id", "patient_name", "accession", "study_date"],
         *jobs.c["model", "settings", "error"],
-        *results.c["outcome", "lesions", "published_at"],
+        *results.c["outcome", "lesions", "published_at", "reader"],
         jobs.c.state.label("job_state"),
         results.c.id.label("result_id"),
         results.c.reason.label("result_reason"),
@@ -146,6 +150,40 @@ def waiting_deliveries(connection: Connection) -> dict[str, tuple[int, float]]:
     return {name: (waiting, age_s) for name, waiting, age_s in connection.execute(query)}
 
 
+def delivery_troubles(connection: Connection) -> dict[str, str | None]:
+    """For each destination that results wait for: why the last try failed, if it did."""
+    query = select(deliveries.c.destination, func.max(deliveries.c.error)).where(
+        deliveries.c.due_at.is_not(None)
+    )
+    return dict(connection.execute(query.group_by(deliveries.c.destination)).all())
+
+
+def _of_patient(words: str) -> list[ColumnElement[bool]]:
+    return [studies.c.patient_words.contains(word, autoescape=True) for word in fold(words).split()]
+
+
+def _named_by(text: str) -> ColumnElement[bool]:
+    in_study = or_(
+        and_(true(), *_of_patient(text)),
+        func.lower(studies.c.accession) == func.lower(text),
+        studies.c.study_uid == text,
+    )
+    return series.c.study_id.in_(select(studies.c.id).where(in_study).correlate(None)) | (
+        series.c.series_uid == text
+    )
+
+
+def _has_result(*, signed: bool) -> ColumnElement[bool]:
+    own = results.alias()
+    current = (
+        (own.c.series_id == series.c.id) & own.c.published_at.is_not(None) & own.c.replaced_by_id.is_(None)
+    )
+    by_reader = own.c.reader.is_not(None)
+    return series.c.deliverable & exists().where(current, by_reader if signed else ~by_reader).correlate(
+        series
+    )
+
+
 def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
     exact = (
         (series.c.id, search.id),
@@ -154,8 +192,13 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
         (STATE, search.state),
     )
     conditions = [field == value for field, value in exact if value is not None]
-    for word in fold(search.patient or "").split():
-        conditions.append(studies.c.patient_words.contains(word, autoescape=True))
+    conditions += _of_patient(search.patient or "")
+    if search.text:
+        conditions.append(_named_by(search.text))
+    if search.signed is not None:
+        conditions.append(_has_result(signed=search.signed))
+    if search.before_id:
+        conditions.append(series.c.id < search.before_id)
     if search.first_date or search.last_date:
         first, last = search.first_date or date(1000, 1, 1), search.last_date or date.max
         conditions.append(studies.c.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}"))
@@ -174,6 +217,7 @@ def _entry(row: Row, sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str
         "outcome": row.outcome if published else None,
         "lesions": row.lesions if published and row.outcome != "not_analysed" else None,
         "result_id": row.result_id if published else None,
+        "signed_by": row.reader if published else None,
         "received_at": row.first_image_at,
         "deliveries": sent_to,
     }

@@ -2,7 +2,7 @@
 
 import typer
 
-from dicom_node.cli import analyze, node, queue, research
+from dicom_node.cli import analyze, node, queue, research, users
 
 app = typer.Typer(
     help="Find sclerotic spine metastases in CT. Research use only.",
@@ -11,5 +11,5 @@ app = typer.Typer(
     # A traceback's local variables would put patient data in logs.
     pretty_exceptions_enable=False,
 )
-for group in (node, analyze, queue, research):
+for group in (node, analyze, queue, users, research):
     app.add_typer(group.app)

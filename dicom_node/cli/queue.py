@@ -1,23 +1,18 @@
 """`spinecad jobs`, `retry`, `resend` and `cancel`."""
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dicom_node.cli.connections import command_line_actor, connect, database_of, never_used
 from dicom_node.cli.options import ConfigFile, DataFolder, config_errors, fail
-from dicom_node.config.location import locate, open_database
 from storage.states import State
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from storage.database import Database
     from storage.worklist import Entry, Search
 
 app = typer.Typer()
@@ -59,12 +54,12 @@ def jobs(
     from storage import events, worklist
 
     search = _search(job, accession, patient, dates, state, model_version)
-    database = _database(config, data)
-    if not job and (data is None or data.is_dir()) and (why := _never_used(database)):
+    database = database_of(config, data)
+    if not job and (data is None or data.is_dir()) and (why := never_used(database)):
         typer.echo(f"Note: {why}", err=True)
         typer.echo("[]" if as_json else "No jobs.")
         return
-    with _connection(database, writing=False) as connection:
+    with connect(database, writing=False) as connection:
         entries = worklist.find(connection, search, limit=limit or (None if as_json else TABLE_ROWS))
         if job and not entries:
             fail(f"there is no job {job}")
@@ -90,11 +85,13 @@ def retry(
 ) -> None:
     """Analyse again, with the node's present model and rules. A result that differs replaces the old one."""
     import storage.jobs
+    from storage import audit
 
     search = _search(job, accession, patient, dates, state, model_version)
-    with _connection(_database(config, data), writing=True) as connection:
+    with connect(database_of(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
             storage.jobs.retry(connection, entry.id)
+            audit.record(connection, command_line_actor(), "retried", entry.id)
             typer.echo(f"Job {entry.id} will be looked at again.")
 
 
@@ -112,15 +109,17 @@ def resend(
     """Send stored results again, with the same UIDs."""
     from dicom_node.config.loading import load_settings
     from dicom_node.service.resending import CannotResend, resend_result
+    from storage import audit
 
     with config_errors():
         settings = load_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, None)
-    with _connection(_database(config, data), writing=True) as connection:
+    with connect(database_of(config, data), writing=True) as connection:
         failed = False
         for entry in _selected(connection, search):
             try:
                 names = resend_result(connection, settings, entry, to or ())
+                audit.record(connection, command_line_actor(), "resent", entry.id, ", ".join(names))
                 typer.echo(f"Job {entry.id} will be sent to {', '.join(names)}.")
             except CannotResend as error:
                 typer.echo(f"Error: {error}", err=True)
@@ -140,46 +139,15 @@ def cancel(
     state: InState = None,
 ) -> None:
     """Give up sending results that are still waiting, or were refused. They stay stored."""
-    from storage import deliveries
+    from storage import audit, deliveries
 
     search = _search(job, accession, patient, dates, state, None)
-    with _connection(_database(config, data), writing=True) as connection:
+    with connect(database_of(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
             names = deliveries.give_up(connection, entry.id, to)
+            audit.record(connection, command_line_actor(), "cancelled", entry.id, ", ".join(names))
             done = f"will not be sent to {', '.join(names)}" if names else "has nothing waiting to be sent"
             typer.echo(f"Job {entry.id} {done}.")
-
-
-def _database(config: Path | None, data: Path | None) -> "Database":
-    with config_errors():
-        folder, url = locate(config, data)
-        if url is None and os.path.exists(folder) and not os.access(folder, os.R_OK | os.X_OK):  # noqa: PTH110
-            fail(f"{folder} is private to the node's user: run this command as that user", 2)
-        return open_database(folder, url)
-
-
-def _never_used(database: "Database") -> str | None:
-    if database.file and not database.file.exists():
-        return f"no node has run in {database.file.parent}. Name its folder with --data, or give --config"
-    return None
-
-
-@contextmanager
-def _connection(database: "Database", *, writing: bool) -> Iterator["Connection"]:
-    from sqlalchemy.exc import DBAPIError
-
-    from storage.database import DatabaseError
-
-    try:
-        if why := _never_used(database):
-            fail(why, 2)
-        database.migrate()
-        with database.writing() if writing else database.reading() as connection:
-            yield connection
-    except (DBAPIError, DatabaseError) as error:
-        fail(f"the database cannot be used: {getattr(error, 'orig', error)}")
-    finally:
-        database.close()
 
 
 def _selected(connection: "Connection", search: "Search") -> list["Entry"]:

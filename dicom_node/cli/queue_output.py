@@ -4,6 +4,7 @@ import json
 import shutil
 import textwrap
 from datetime import datetime
+from typing import Any
 
 import typer
 
@@ -15,16 +16,18 @@ _HEADINGS = ("Job", "State", "Received", "Patient", "Accession", "Series", "Imag
 _WIDEST_CELL = 24
 
 
+def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
+    item = vars(entry) | {
+        "received_at": iso(entry.received_at),
+        "deliveries": list(map(vars, entry.deliveries)),
+    }
+    if history is not None:
+        item["history"] = [vars(event) | {"at": iso(event.at)} for event in history]
+    return item
+
+
 def print_json(entries: list[Entry], histories: dict[int, list[Event]]) -> None:
-    items = []
-    for entry in entries:
-        item = vars(entry) | {
-            "received_at": _iso(entry.received_at),
-            "deliveries": list(map(vars, entry.deliveries)),
-        }
-        if entry.id in histories:
-            item["history"] = [vars(event) | {"at": _iso(event.at)} for event in histories[entry.id]]
-        items.append(json.dumps(item))
+    items = (json.dumps(as_json(entry, histories.get(entry.id))) for entry in entries)
     typer.echo("[" + ",\n ".join(items) + "]")
 
 
@@ -55,6 +58,7 @@ def print_histories(entries: list[Entry], histories: dict[int, list[Event]]) -> 
         facts = {
             "Reason": entry.reason,
             "Outcome": _outcome(entry),
+            "Signed by": entry.signed_by,
             "Patient": f"{entry.patient_id} {entry.patient_name}".strip(),
             "Accession": entry.accession,
             "Study": f"{entry.study_uid} {entry.study_date}",
@@ -103,5 +107,5 @@ def _local(at: float) -> str:
     return f"{datetime.fromtimestamp(at):%Y-%m-%d %H:%M:%S}"
 
 
-def _iso(at: float) -> str:
+def iso(at: float) -> str:
     return datetime.fromtimestamp(at).astimezone().isoformat(timespec="milliseconds")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from dicom_node.cli.options import fail
+from dicom_node.cli.options import ConfigFile, config_errors, fail
 
 if TYPE_CHECKING:
     from pipeline.cases import Case
@@ -35,6 +35,18 @@ def _option(help: str, *names: str, panel: str | None = None, **more: Any) -> An
 _CASES, _SIMULATION, _TRAINING = "Cases", "Simulated lesions", "Training"
 
 Scans = Annotated[Path, typer.Argument(help="A folder of CT scans: DICOM, NIfTI or NRRD.", exists=True)]
+ScansOrNone = Annotated[
+    Path | None,
+    typer.Argument(
+        help="A folder of CT scans: DICOM, NIfTI or NRRD. Without it, the node's signed-off cases.",
+        exists=True,
+    ),
+]
+NodeData = Annotated[
+    Path | None,
+    _option("The data folder of the node whose reviews to use.", "--data", panel=_CASES, metavar="DIR"),
+]
+Reviews = Annotated[bool, _option("Use the node's signed-off cases beside SCANS.", "--reviews", panel=_CASES)]
 Labels = Annotated[
     Path | None,
     _option(
@@ -109,8 +121,11 @@ def simulate(
 
 @app.command()
 def train(
-    scans: Scans,
     out: Annotated[Path, _option("The model's folder. A stopped run resumes from it.", file_okay=False)],
+    scans: ScansOrNone = None,
+    reviews: Reviews = False,
+    config: ConfigFile = None,
+    data: NodeData = None,
     check: Annotated[
         bool, _option("Only check the cases, and draw them in OUT-labels.png.", "--check")
     ] = False,
@@ -134,6 +149,8 @@ def train(
         start = _starting_model(start_from)
         settings = _settings(start, seed, network, rounds, steps, real_only, styles)
         cases = _find(scans, labels, split, unlabelled)
+        if reviews or data or not scans:
+            cases = _with_reviews(cases, config, data)
         output.show_cases(cases)
         if check:
             # Beside the model's folder, which may be shared, because the sheet shows patients' scans.
@@ -148,8 +165,11 @@ def train(
 
 @app.command()
 def evaluate(
-    scans: Scans,
     out: Annotated[Path, _option("The folder for plots and JSON.", file_okay=False)],
+    scans: ScansOrNone = None,
+    reviews: Reviews = False,
+    config: ConfigFile = None,
+    data: NodeData = None,
     model: Annotated[Path | None, _option("A model's folder; by default the shipped model.")] = None,
     view_scans: Annotated[int, _option("Scans to score again with 1 to 100 views.", min=0)] = 8,
     allow_seen: Annotated[
@@ -207,6 +227,8 @@ def evaluate(
         loaded = _starting_model(start_from) if folds else load_model(model)
         settings = _settings(loaded, seed, network, rounds, steps, real_only, None)
         cases = _find(scans, labels, split, unlabelled)
+        if reviews or data or not scans:
+            cases = _with_reviews(cases, config, data)
         if folds and only is None:
             cases = [case for case in cases if case.split != Part.TEST]
         else:
@@ -258,12 +280,27 @@ def _plain_errors(*more: type[Exception]) -> Iterator[None]:
         fail(str(error))
 
 
-def _find(scans: Path, labels: Path | None, split: Path | None, unlabelled: Any) -> list["Case"]:
+def _find(scans: Path | None, labels: Path | None, split: Path | None, unlabelled: Any) -> list["Case"]:
     from dicom_node.cli.research_output import progress
     from dicom_node.datasets import find_cases
 
+    if scans is None:
+        return (
+            fail("--labels, --split and --unlabelled go with SCANS") if labels or split or unlabelled else []
+        )
     with progress() as on_progress:
         return find_cases(scans, labels, split, unlabelled=unlabelled, on_progress=on_progress)
+
+
+def _with_reviews(cases: list["Case"], config: Path | None, data: Path | None) -> list["Case"]:
+    from dicom_node.cli.connections import connect, database_of
+    from dicom_node.config.loading import load_settings
+    from dicom_node.datasets.signed import signed_cases
+
+    with config_errors():
+        settings = load_settings(config, data=data)
+    with connect(database_of(config, data), writing=False) as connection:
+        return cases + signed_cases(connection, settings, {case.patient: case.split for case in cases})
 
 
 def _part(cases: Sequence["Case"], part: Part) -> list["Case"]:

@@ -12,7 +12,15 @@ ENV_PREFIX = "SPINECAD_"
 DEFAULT_DATA = Path("spinecad-data")
 DATABASE_FILE = "spinecad.sqlite"
 
-_PATH_KEYS = (("data",), ("model",), ("tls", "certificate"), ("tls", "key"), ("tls", "ca"))
+_PATH_KEYS = (
+    ("data",),
+    ("model",),
+    ("tls", "certificate"),
+    ("tls", "key"),
+    ("tls", "ca"),
+    ("web", "certificate"),
+    ("web", "key"),
+)
 
 
 class ConfigError(ValueError):

@@ -70,6 +70,27 @@ class Workers(Section):
 class Web(Section):
     host: IPvAnyAddress = LOOPBACK
     port: Port | None = None
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+    session_hours: float = Field(default=12, gt=0, le=24 * 365)
+    upload_gb: Positive = 10
+    upload_files: int = Field(default=50_000, ge=1)
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("certificate and key go together")
+        if not self.host.is_loopback and self.certificate is None:
+            raise ValueError(
+                f"listening on {self.host} needs a certificate and its key, "
+                "or passwords and patients would cross the network in the clear"
+            )
+        return self
+
+
+class Review(Section):
+    hold: bool = False
+    organisation: str | None = None
 
 
 class Retention(Section):
@@ -102,6 +123,7 @@ class Settings(BaseSettings):
     limits: Limits = Limits()
     workers: Workers = Field(default_factory=Workers)
     web: Web = Web()
+    review: Review = Review()
     retention: Retention = Retention()
     log: Log = Log()
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from dicom_node.datasets import splits
 from dicom_node.datasets.collection import Entry, find_entries
@@ -16,15 +16,22 @@ from dicom_node.datasets.problems import Problems
 from dicom_node.datasets.scans import FoundScan
 from dicom_node.datasets.sources import Sources, find_sources, read_labels
 from pipeline.cases import Case, LabelledScan
+from pipeline.volume import Volume
 
 Unlabelled = Literal["lesion-free", "leave-out"]
+
+
+class Readable(Protocol):
+    @property
+    def name(self) -> str: ...
+    def read(self) -> Volume: ...
 
 
 @dataclass(frozen=True)
 class Loader:
     """What `Case.load` is for a case on disk. Its labels were read and checked when it was found."""
 
-    scan: FoundScan
+    scan: Readable
     labels: Labels
     entry: Entry
 

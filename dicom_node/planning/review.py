@@ -106,7 +106,8 @@ class Reviewer:
             because = "more of the study may come" if whole else member.completeness.because
             return Decision(Choice.CHOSEN, f"waiting: {because}", row.settled)
         if result and result.published_at is None:
-            results.publish(connection, result, self.settings.route(row.sender))
+            hold = self.settings.review.hold and result.reader is None
+            results.publish(connection, result, self.settings.route(row.sender), hold=hold)
         return Decision(Choice.CHOSEN, deliverable=result is not None)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from dicom_node.reading.source import Source
 from dicom_node.results import wording
 from dicom_node.results.result import Result
+from dicom_node.results.scores import score_of
 from dicom_node.results.series import software_version
 from pipeline.findings import Findings, Lesion
 from pipeline.volume import Volume
@@ -55,7 +56,7 @@ def _lesion(result: Result, lesion: Lesion) -> dict[str, Any]:
     image = result.images[measurements.pop("key_slice")]
     return {
         "number": lesion.number,
-        "score": lesion.score,
+        "score": score_of(lesion),
         "centre_lps_mm": lesion.centre_lps_mm,
         **measurements,
         **asdict(lesion.place),

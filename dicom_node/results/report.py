@@ -13,6 +13,7 @@ from dicom_node.results import concepts, wording
 from dicom_node.results.kinds import MANUFACTURER, Kind
 from dicom_node.results.regions import lines_on, slices_of
 from dicom_node.results.result import Result, SignOff
+from dicom_node.results.scores import score_of
 from dicom_node.results.series import ALGORITHM, ResultSeries, algorithm_version, device_uid, long_string
 from dicom_node.results.study import as_it_is
 from pipeline.findings import Findings, Lesion, Outcome
@@ -192,8 +193,9 @@ def _measurements(lesion: Lesion) -> list[hd.sr.Measurement]:
         (codes.SCT.Volume, measured.volume_ml, 4, units.CubicCentimeter),
         (codes.DCM.MeanAttenuationCoefficient, measured.mean_hu, 1, units.HounsfieldUnit),
         (codes.DCM.MaximumAttenuationCoefficient, measured.max_hu, 1, units.HounsfieldUnit),
-        (codes.DCM.CertaintyOfFinding, 100 * lesion.score, 1, units.Percent),
     ]
+    if (score := score_of(lesion)) is not None:
+        rows.append((codes.DCM.CertaintyOfFinding, 100 * score, 1, units.Percent))
     return [hd.sr.Measurement(name, round(float(value), digits), unit) for name, value, digits, unit in rows]
 
 

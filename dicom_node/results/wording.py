@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from dicom_node.results.result import Result
+from dicom_node.results.scores import score_of
 from pipeline.findings import Findings, Lesion, Outcome, Place, Span
 
 DISCLAIMER = "Research use only, not for diagnosis. Lytic lesions are not assessed."
@@ -158,10 +159,11 @@ def lesion_image(result: Result, lesion: Lesion) -> str:
 
 
 def lesion_figures(lesion: Lesion) -> str:
-    measured = lesion.measurements
+    measured, score = lesion.measurements, score_of(lesion)
+    certainty = "added by the reader" if score is None else f"probability {percent(score)}"
     return (
         f"{diameters(lesion)} mm, {millilitres(measured.volume_ml)} ml, mean {measured.mean_hu:.0f} HU, "
-        f"maximum {measured.max_hu:.0f} HU, probability {percent(lesion.score)}"
+        f"maximum {measured.max_hu:.0f} HU, {certainty}"
     )
 
 
@@ -177,6 +179,8 @@ def report_text(result: Result) -> str:
     software = "Automated analysis (spinecad, research use only)"
     if findings.outcome is Outcome.NOT_ANALYSED:
         return sentence(f"{software} of the spine was not performed: {findings.reason}")
+    if result.sign_off:
+        software += ", as reviewed by a reader,"
     if findings.lesions:
         total = f"total volume {millilitres(total_ml(findings))} ml"
         found = [f"{software} marked {title(findings)} in the spine, {total}.", *_largest(result)]

@@ -3,5 +3,5 @@
 receiver      C-STORE -> the inbox
 coordinator   the inbox -> store and index -> jobs; results -> destinations; retention
 worker        a job -> a result
-web           /healthz and /metrics
+web           /healthz, /metrics and the console
 """

@@ -13,13 +13,12 @@ from dicom_node.reading.source import Source
 from dicom_node.results.findings_json import findings_json
 from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import Revision, SignOff, build_objects
+from dicom_node.review.proposals import PROPOSALS_FILE, encode_proposals
 from dicom_node.service.stores import ABANDONED_S, Stores
 from pipeline.findings import Findings
 from pipeline.volume import Volume
 from storage import results, trash
-from storage.results import NewResult, StoredObject
-
-FINDINGS_FILE = "findings.json"
+from storage.results import FINDINGS_FILE, NewResult, StoredObject
 
 
 def file_result(
@@ -30,10 +29,12 @@ def file_result(
     volume: Volume | None,
     findings: Findings,
     sign_off: SignOff | None = None,
+    *,
+    proposals: Findings | None = None,
 ) -> NewResult:
     """Store every kind of object, for `jobs.finish` or `jobs.revise`. Files that neither takes are deleted.
 
-    `images` are the series' rows, from `images_of`.
+    `images` are the series' rows, from `images_of`. `proposals` are kept for a reader to review.
     """
     fingerprint = _fingerprint(images, findings)
     revision = _revision(stores, series_id, fingerprint, findings, sign_off)
@@ -45,6 +46,8 @@ def file_result(
         for each in objects:
             Path(scratch, each.name).write_bytes(each.encoded())
         Path(scratch, FINDINGS_FILE).write_text(findings_json(source, volume, findings), encoding="utf-8")
+        if proposals:
+            Path(scratch, PROPOSALS_FILE).write_text(encode_proposals(proposals), encoding="utf-8")
         stores.files.put({folder + path.name: path for path in Path(scratch).iterdir()})
     return NewResult(
         model=findings.model_version,

@@ -19,6 +19,8 @@ def resend_result(
     """Queue the entry's result for `to`, or else for wherever it went or would now go. Returns the names."""
     if entry.result_id is None:
         raise CannotResend(f"job {entry.id} has no result to send: it is {entry.state}")
+    if settings.review.hold and entry.signed_by is None:
+        raise CannotResend(f"job {entry.id} is not signed off, and review.hold keeps such results back")
     # A peer from --send-to is in no file, so the database is asked too.
     others = set(to) - set(settings.destinations)
     if others and (unknown := others - deliveries.all_destinations(connection)):

@@ -21,6 +21,7 @@ from dicom_node.service.outages import outage
 from dicom_node.service.recipe import configured_recipe
 from dicom_node.service.stores import open_stores
 from dicom_node.service.worker_keeper import WorkerKeeper
+from dicom_node.web.tls import web_tls_context
 from storage.database import UNAVAILABLE, DatabaseError
 
 log = structlog.get_logger()
@@ -67,6 +68,7 @@ class Node:
             from dicom_node.network.tls import tls_context
 
             tls_context(settings.tls, server=True)
+        web_tls_context(settings.web)
         stores = open_stores(settings)
         self._resources.callback(stores.database.close)
         try:

@@ -14,6 +14,7 @@ from dicom_node.config.settings import Settings
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.files import open_file
 from dicom_node.reading.source import Source
+from dicom_node.review.proposals import LEAST_SCORE, split_proposals
 from dicom_node.service.child import Process
 from dicom_node.service.filing import file_result
 from dicom_node.service.logs import log_fault
@@ -83,11 +84,13 @@ class Worker:
             jobs.start(connection, job, self._name)
             held = images.images_of(connection, job.series_id)
         log.info("analysing", job=job.series_id, images=len(held))
-        analysis = self._analyse(job, held)
+        threshold = self._model.threshold if self._settings.threshold is None else self._settings.threshold
+        analysis = self._analyse(job, held, min(threshold, LEAST_SCORE))
         if analysis.source is None:
             raise ReadError(str(analysis.findings.reason))
+        findings, proposals = split_proposals(analysis.findings, threshold)
         result = file_result(
-            self._stores, job.series_id, held, analysis.source, analysis.volume, analysis.findings
+            self._stores, job.series_id, held, analysis.source, analysis.volume, findings, proposals=proposals
         )
         with self._database.writing() as connection:
             jobs.finish(connection, job, result)
@@ -96,12 +99,11 @@ class Worker:
         self._vitals.count("job_seconds", seconds)
         log.info("analysed", job=job.series_id, seconds=round(seconds, 2))
 
-    def _analyse(self, job: Job, held: list[Row]) -> Analysis:
-        model, threshold = self._model, self._settings.threshold
+    def _analyse(self, job: Job, held: list[Row], threshold: float) -> Analysis:
+        model = self._model
         if job.set_aside_because:
             with self._stores.files.fetch([held[0].file]) as paths:
                 source = Source(open_file(paths[0]).dataset())
-            threshold = model.threshold if threshold is None else threshold
             return Analysis(Findings(threshold, model.version, reason=job.set_aside_because), source, None)
         with self._stores.files.fetch([image.file for image in held]) as paths:
             return analyse_series(

@@ -1,27 +1,44 @@
 """The routes of the web port."""
 
+from importlib.metadata import version
+
 from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from dicom_node.service.stores import Stores
-from dicom_node.service.vitals import Vitals
+from dicom_node.web import login_pages, pages
+from dicom_node.web.api import jobs, reviews, uploads, users
+from dicom_node.web.console import Console
+from dicom_node.web.errors import handle_errors
+from dicom_node.web.guard import Guard
 from dicom_node.web.health import why_unhealthy
 from dicom_node.web.metrics import NodeCollector
 
+_ABOUT = "Research use only. Scripts send `Authorization: Bearer TOKEN`; this page uses your login."
 
-def build_app(stores: Stores, board: list[Vitals]) -> FastAPI:
-    app = FastAPI(title="spinecad", openapi_url=None)
+
+def build_app(console: Console) -> FastAPI:
+    stores, board = console.stores, console.board
+    # The description and its page are served behind the login, by `pages`.
+    app = FastAPI(title="spinecad", description=_ABOUT, version=version("spinecad"), openapi_url=None)
+    app.state.console = console
+    app.add_middleware(Guard)
+    handle_errors(app)
+    for routes in (jobs, uploads, reviews, users, pages, login_pages):
+        app.include_router(routes.router)
+    app.mount("/static", StaticFiles(packages=[("dicom_node.web", "static")]))
+    app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
     registry = CollectorRegistry()
     registry.register(NodeCollector(stores, board))
 
-    @app.get("/healthz")
+    @app.get("/healthz", tags=["monitoring"])
     def healthz() -> Response:
         if why := why_unhealthy(stores.inbox, board):
             return JSONResponse({"status": "unavailable", "why": why}, 503)
         return JSONResponse({"status": "ok"})
 
-    @app.get("/metrics")
+    @app.get("/metrics", tags=["monitoring"])
     def metrics() -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 

@@ -22,7 +22,7 @@ _GUTTER = 44
 
 
 @dataclass(frozen=True)
-class _View:
+class View:
     """Between patient (y, z) and the picture's (x, y)."""
 
     middle_yz_mm: Floats
@@ -41,7 +41,7 @@ def draw_overviews(
 ) -> list[Image.Image]:
     """A section along the spine's midline with every lesion projected onto it, numbered for each page."""
     midline = _midline(volume, findings)
-    view = _fit(findings, midline, size)
+    view = frame_overview(volume, findings, size)
     scale = max(1.0, _FINEST_MM * view.pixels_per_mm)
     columns, rows = (math.ceil(side / scale) for side in size)
     yz = view.to_mm((np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1) + 0.5) * scale)
@@ -76,10 +76,10 @@ def _midline(volume: Volume, findings: Findings) -> Floats:
     return points[np.argsort(points[:, 2])]
 
 
-def _fit(findings: Findings, midline: Floats, size: tuple[int, int]) -> _View:
+def frame_overview(volume: Volume, findings: Findings, size: tuple[int, int]) -> View:
     """All the spine and every lesion, as large as they go."""
     marked = [each.centre_lps_mm for group in (findings.lesions, findings.vertebrae) for each in group]
-    points = np.concatenate([midline, np.reshape(marked, (-1, 3))])
+    points = np.concatenate([_midline(volume, findings), np.reshape(marked, (-1, 3))])
     spans = [*findings.examined_z_mm, *(part.z_mm for part in findings.not_examined)]
     z = np.r_[points[:, 2], np.ravel(spans)]
     low, high = (
@@ -87,11 +87,11 @@ def _fit(findings: Findings, midline: Floats, size: tuple[int, int]) -> _View:
         np.array([points[:, 1].max() + 45, z.max() + 6]),
     )
     pixels_per_mm = min(*((size[0] - _GUTTER, size[1]) / (high - low)), 4)
-    return _View((low + high) / 2, size, float(pixels_per_mm))
+    return View((low + high) / 2, size, float(pixels_per_mm))
 
 
 def _project(
-    volume: Volume, lesion: Lesion, view: _View, scale: float, hu: np.ndarray
+    volume: Volume, lesion: Lesion, view: View, scale: float, hu: np.ndarray
 ) -> tuple[np.ndarray, Floats]:
     """Brighten `hu` to the lesion's own where its shadow falls; return the shadow and its first pixel."""
     geometry, outline = volume.geometry, lesion.outline
@@ -113,7 +113,7 @@ def _project(
     return share.max(axis=0), (np.array([left, top]) + 0.5) * scale
 
 
-def _shade_not_examined(picture: Image.Image, findings: Findings, view: _View) -> None:
+def _shade_not_examined(picture: Image.Image, findings: Findings, view: View) -> None:
     pen = ImageDraw.Draw(picture, "RGBA")
     for part in findings.not_examined:
         bottom, top = view.to_pixels(np.array([(0, z) for z in part.z_mm]))[:, 1]
@@ -121,7 +121,7 @@ def _shade_not_examined(picture: Image.Image, findings: Findings, view: _View) -
         pen.rectangle((0, top, 5, max(bottom, top + 1)), RED)
 
 
-def _name_levels(picture: Image.Image, findings: Findings, view: _View) -> None:
+def _name_levels(picture: Image.Image, findings: Findings, view: View) -> None:
     """In front of each body. A region with no certain level gets its own name."""
     pen = ImageDraw.Draw(picture, "RGBA")
     size = int(np.clip(13 * view.pixels_per_mm, 13, 22))
@@ -139,7 +139,7 @@ def _name_levels(picture: Image.Image, findings: Findings, view: _View) -> None:
             write(picture, (right - width / 2, y), name, size, WHITE, bold=True, align=0.5)
 
 
-def _number(picture: Image.Image, lesions: Sequence[Lesion], view: _View) -> None:
+def _number(picture: Image.Image, lesions: Sequence[Lesion], view: View) -> None:
     """Numbers at the right edge, moved apart no more than they must be, each with a line to its lesion."""
     if not lesions:
         return

@@ -11,14 +11,14 @@ from skimage.measure import find_contours
 from dicom_node.results.colours import Colour, lesion_colour
 from pipeline.findings import Lesion
 from pipeline.geometry import Floats, Geometry
-from pipeline.volume import AIR_HU, Volume
+from pipeline.volume import AIR_HU, Outline, Volume
 
 WINDOW_HU = (-200, 1100)
 _SMOOTHING = 3  # Outlines are drawn this much larger, then reduced.
 
 
-def grey(hu: np.ndarray) -> np.ndarray:
-    low, high = WINDOW_HU
+def grey(hu: np.ndarray, window_hu: tuple[float, float] = WINDOW_HU) -> np.ndarray:
+    low, high = window_hu
     return np.clip((hu - low) * (255 / (high - low)), 0, 255).astype(np.uint8)
 
 
@@ -32,6 +32,17 @@ def sample(volume: Volume, points_lps_mm: Floats, index_zyx: Floats) -> np.ndarr
     for axis in (1, 2):
         imaged &= (index_zyx[..., axis] >= -0.5) & (index_zyx[..., axis] <= volume.hu.shape[axis] - 0.5)
     return np.where(imaged, hu, AIR_HU)
+
+
+def share_inside(outline: Outline, index_zyx: Floats) -> np.ndarray:
+    """How far each point lies inside an outline, from 0 to 1."""
+    local = index_zyx - outline.corner_zyx
+    near = ((local > -1) & (local < outline.mask.shape)).all(axis=-1)
+    share = np.zeros(near.shape, np.float32)
+    share[near] = ndi.map_coordinates(
+        outline.mask.view(np.uint8), local[near].T, np.float32, order=1, mode="grid-constant"
+    )
+    return share
 
 
 def draw_edge(picture: Image.Image, share: np.ndarray, corner: Floats, scale: float, colour: Colour) -> None:
@@ -72,21 +83,19 @@ class Section:
         """Seen from the patient's left, with the head at the top."""
         return cls(centre_lps_mm, np.array([0.0, 1, 0]), np.array([0.0, 0, -1]), size_mm)
 
+    def points_lps_mm(self, count: int) -> Floats:
+        """(count, count, 3): the centres of its pixels."""
+        offsets = ((np.arange(count) + 0.5) / count - 0.5) * self.size_mm
+        return self.centre_lps_mm + offsets[:, None, None] * self.down + offsets[:, None] * self.right
+
     def draw(self, volume: Volume, lesion: Lesion, pixels: int) -> Image.Image:
         count = min(pixels, math.ceil(self.size_mm / min(volume.geometry.spacing_zyx_mm[1:])))
-        offsets = ((np.arange(count) + 0.5) / count - 0.5) * self.size_mm
-        points = self.centre_lps_mm + offsets[:, None, None] * self.down + offsets[:, None] * self.right
+        points = self.points_lps_mm(count)
         index = volume.geometry.to_index(points)
         picture = Image.fromarray(grey(sample(volume, points, index)))
         picture = picture.resize((pixels, pixels), Image.Resampling.BICUBIC).convert("RGB")
 
-        local = index - lesion.outline.corner_zyx
-        near = ((local > -1) & (local < lesion.outline.mask.shape)).all(axis=-1)
-        share = np.zeros(near.shape, np.float32)
-        share[near] = ndi.map_coordinates(
-            lesion.outline.mask.view(np.uint8), local[near].T, np.float32, order=1, mode="grid-constant"
-        )
-        scale = pixels / count
+        share, scale = share_inside(lesion.outline, index), pixels / count
         draw_edge(picture, share, np.full(2, scale / 2), scale, lesion_colour(lesion))
         return picture
 

@@ -8,6 +8,7 @@ from dicom_node.results import wording
 from dicom_node.results.colours import lesion_colour
 from dicom_node.results.pictures.canvas import GREY, PANEL, WHITE, width_of, write
 from dicom_node.results.result import Result
+from dicom_node.results.scores import score_of
 from pipeline.findings import Lesion
 
 MOST_ROWS = 30
@@ -72,5 +73,5 @@ def _cells(result: Result, lesion: Lesion, *, short: bool) -> tuple[str, ...]:
         wording.diameters(lesion).replace(" x ", f"{between}\N{MULTIPLICATION SIGN}{between}"),
         wording.millilitres(measured.volume_ml),
         f"{measured.mean_hu:.0f}{between}/{between}{measured.max_hu:.0f}",
-        wording.percent(lesion.score),
+        "added" if score_of(lesion) is None else wording.percent(lesion.score),
     )

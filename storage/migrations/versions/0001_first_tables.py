@@ -171,7 +171,7 @@ def upgrade() -> None:
         sa.Column("sent", sa.JSON(), nullable=False),
         sa.CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name=op.f("ck_deliveries_due")),
         sa.CheckConstraint(
-            "state IN ('open', 'sent', 'refused', 'cancelled')", name=op.f("ck_deliveries_state")
+            "state IN ('open', 'held', 'sent', 'refused', 'cancelled')", name=op.f("ck_deliveries_state")
         ),
         sa.ForeignKeyConstraint(
             ["result_id"], ["results.id"], name=op.f("fk_deliveries_result_id"), ondelete="CASCADE"

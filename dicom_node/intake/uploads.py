@@ -1,0 +1,132 @@
+"""Objects that come as files or zip archives. They go into the inbox as those from C-STORE do."""
+
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from dicom_node.intake.inbox import GB, Inbox, NoRoom, new_transfer
+from dicom_node.reading.errors import NotDicom, ReadError
+from dicom_node.reading.files import read_header
+from dicom_node.reading.header import Header
+
+_ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
+# Others unpack without a bound on memory.
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
+
+
+class BadUpload(Exception):
+    """Nothing was taken. The message says why."""
+
+
+class TooLarge(BadUpload):
+    pass
+
+
+@dataclass(frozen=True)
+class UploadLimits:
+    gb: float
+    """As sent, and again when unpacked."""
+    files: int
+
+    def check(self, size: int, files: int, state: str = "") -> None:
+        if size > self.gb * GB:
+            raise TooLarge(f"the upload is over the limit of {self.gb:g} GB{state}")
+        if files > self.files:
+            raise TooLarge(f"the upload is over the limit of {self.files:,} files{state}")
+
+
+@dataclass(frozen=True)
+class Part:
+    name: str
+    """The sender's name for it, for messages only."""
+    path: Path
+
+
+@dataclass(frozen=True)
+class Failure:
+    why: str
+    header: Header | None = None
+
+
+@dataclass
+class Receipt:
+    taken: list[Header] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    """Why, for each file that is no DICOM object: a DICOMDIR, a viewer, a note."""
+    failed: list[Failure] = field(default_factory=list)
+
+
+def take_upload(
+    parts: Sequence[Part], inbox: Inbox, limits: UploadLimits, *, sender: str, study_uid: str | None = None
+) -> Receipt:
+    """With `study_uid`, objects of other studies fail. Raises `BadUpload`, or `NoRoom`, before taking any."""
+    sizes = [size for part in parts for size in _unpacked_sizes(part)]
+    limits.check(sum(sizes), len(sizes), " when unpacked")
+    if not inbox.has_room(sum(sizes) + max(sizes, default=0)):
+        raise NoRoom("the disk is too full for this upload")
+    receipt, transfer = Receipt(), new_transfer()
+    for part in (file for each in parts for file in _files(each, receipt)):
+        try:
+            with part.path.open("rb") as file:
+                header = read_header(file, name=part.name)
+                if study_uid not in (None, header.study_uid):
+                    receipt.failed.append(Failure(f"{part.name} is of another study", header))
+                    continue
+                file.seek(0)
+                inbox.put(iter(partial(file.read, 2**20), b""), sender=sender, transfer=transfer)
+            receipt.taken.append(header)
+        except NotDicom as error:
+            receipt.passed_over.append(str(error))
+        except ReadError as error:
+            receipt.failed.append(Failure(str(error)))
+    if receipt.taken and not receipt.failed:
+        inbox.release(transfer)
+    return receipt
+
+
+def _is_zip(part: Part) -> bool:
+    with part.path.open("rb") as file:
+        return file.read(4) in _ZIP_STARTS
+
+
+def _unpacked_sizes(part: Part) -> list[int]:
+    """As the archive states them. `zipfile` reads no further than that."""
+    if not _is_zip(part):
+        return [part.path.stat().st_size]
+    try:
+        with zipfile.ZipFile(part.path) as archive:
+            members = archive.infolist()
+    except _BROKEN_ZIP as error:
+        raise BadUpload(f"{part.name} is a damaged or incomplete zip") from error
+    if any(member.flag_bits & 1 for member in members):
+        raise BadUpload(f"{part.name} is protected by a password: unpack it, and send the folder")
+    if any(member.compress_type not in _ZIP_METHODS for member in members):
+        raise BadUpload(f"{part.name} is not compressed with Deflate: unpack it, and send the folder")
+    return [member.file_size for member in members if not member.is_dir()]
+
+
+def _files(part: Part, receipt: Receipt) -> Iterator[Part]:
+    """The part, or each of its members in turn. Their names never become paths."""
+    if not _is_zip(part):
+        yield part
+        return
+    unpacked = part.path.with_suffix(".member")
+    with zipfile.ZipFile(part.path) as archive:
+        for member in archive.infolist():
+            if member.is_dir():
+                continue
+            try:
+                with archive.open(member) as source, unpacked.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+            except _BROKEN_ZIP:
+                receipt.failed.append(Failure(f"{member.filename} is damaged in {part.name}"))
+                continue
+            if _is_zip(Part(member.filename, unpacked)) and member.filename.lower().endswith(".zip"):
+                receipt.failed.append(Failure(f"{member.filename} is a zip inside a zip: send it by itself"))
+            else:
+                yield Part(member.filename, unpacked)

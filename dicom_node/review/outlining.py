@@ -1,0 +1,28 @@
+"""The work of a review that needs the pipeline, and so torch. An `Assistant` runs it."""
+
+from functools import lru_cache
+from pathlib import Path
+
+from dicom_node.review.errors import ReviewError
+from dicom_node.review.unpacked import read_unpacked
+from pipeline.findings import Lesion
+from pipeline.geometry import Point
+from pipeline.pointing import NotInSpine, Pointer
+from pipeline.spine import NoSpine
+
+
+@lru_cache(maxsize=2)
+def _pointer(folder: Path) -> Pointer:
+    return Pointer.on(read_unpacked(folder).volume)
+
+
+def get_ready(folder: Path) -> None:
+    """Find the spine while the reader is still looking."""
+    _pointer(folder)
+
+
+def lesion_at(folder: Path, point_lps_mm: Point) -> Lesion:
+    try:
+        return _pointer(folder).lesion_at(point_lps_mm)
+    except (NoSpine, NotInSpine) as error:
+        raise ReviewError(str(error)) from None

@@ -1,0 +1,79 @@
+"""One picture for the review page, with the outlines that cross it."""
+
+import base64
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from skimage.measure import find_contours
+
+from dicom_node.results.pictures.sections import Section, grey, sample, share_inside
+from dicom_node.review.unpacked import Unpacked
+from pipeline.findings import Lesion
+from pipeline.geometry import Floats, Point
+
+_MOST_PIXELS = 512
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A square of a plane. A point of it is centre + u * right + v * down, with u and v in millimetres."""
+
+    name: str
+    centre_lps_mm: list[float]
+    right: list[float]
+    down: list[float]
+    size_mm: float
+    image: str
+    """A PNG, as a data URL."""
+    outlines: dict[int, str]
+    """By mark, as SVG paths in (u, v)."""
+
+
+def cut_slice(
+    scan: Unpacked,
+    lesions: Sequence[Lesion],
+    plane: Literal["axial", "sagittal"],
+    centre_lps_mm: Point,
+    size_mm: float,
+    window_hu: tuple[float, float],
+) -> Slice:
+    """An axial picture is of the source's nearest slice, never a blend of two."""
+    volume, geometry, centre = scan.volume, scan.volume.geometry, np.array(centre_lps_mm)
+    if plane == "axial":
+        above_mm = geometry.heights_mm - centre @ geometry.normal
+        z = int(np.abs(above_mm).argmin())
+        section, name = (
+            Section.axial(geometry, centre + above_mm[z] * geometry.normal, size_mm),
+            scan.image_names[z],
+        )
+    else:
+        section, name = Section.sagittal(centre, size_mm), f"x {centre[0]:.0f} mm"
+    count = min(_MOST_PIXELS, math.ceil(size_mm / min(geometry.spacing_zyx_mm[1:])))
+    points = section.points_lps_mm(count)
+    index = geometry.to_index(points)
+    png = BytesIO()
+    Image.fromarray(grey(sample(volume, points, index), window_hu)).save(png, "PNG", compress_level=1)
+
+    low, high = (np.array([end(index[..., axis]) for axis in range(3)]) for end in (np.min, np.max))
+    outlines = {}
+    for lesion in lesions:
+        corner = np.array(lesion.outline.corner_zyx)
+        near = np.all(corner - 1 < high) and np.all(corner + lesion.outline.mask.shape > low)
+        if near and (path := _path(share_inside(lesion.outline, index), size_mm)):
+            outlines[lesion.number] = path
+    image = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    axes = (vector.tolist() for vector in (section.centre_lps_mm, section.right, section.down))
+    return Slice(name, next(axes), next(axes), next(axes), size_mm, image, outlines)
+
+
+def _path(share: np.ndarray, size_mm: float) -> str:
+    def in_mm(line: Floats) -> list[list[float]]:
+        return (((line[:, ::-1] - 0.5) / len(share) - 0.5) * size_mm).round(2).tolist()
+
+    lines = find_contours(np.pad(share, 1), 0.4)
+    return "".join("M" + "L".join(f"{u} {v}" for u, v in in_mm(line)) + "Z" for line in lines)

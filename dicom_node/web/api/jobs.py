@@ -1,0 +1,157 @@
+"""The queue."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, HTTPException, Path, Query, Response
+from pydantic import BaseModel, BeforeValidator, Field
+
+import storage.jobs
+from dicom_node.cli.queue_output import as_json, iso
+from dicom_node.service.resending import resend_result
+from dicom_node.web.access import Administrator, Anyone, Visitor
+from dicom_node.web.console import Console, TheConsole
+from dicom_node.web.spreadsheets import csv_response
+from dicom_node.web.status import Status, node_status
+from storage import audit, events, results, worklist
+from storage.events import Event
+from storage.states import State
+from storage.worklist import Entry, Search
+
+router = APIRouter(prefix="/api", tags=["jobs"])
+
+LARGEST_ID = 2**62
+JobId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
+Blank = BeforeValidator(lambda value: None if value == "" else value)
+"""A form sends a field that was left empty."""
+
+_CSV_PAGE = 5000
+_CSV_COLUMNS = [name for name in Entry.__annotations__ if name != "deliveries"]
+
+
+class Filter(BaseModel):
+    q: Annotated[str, Field(max_length=200, description="A patient's name or ID, an accession or a UID.")] = (
+        ""
+    )
+    state: Annotated[State | None, Blank] = None
+    review: Annotated[Literal["open", "signed"] | None, Blank] = None
+    since: Annotated[date | None, Blank, Field(description="The first study date.")] = None
+    until: Annotated[date | None, Blank] = None
+
+    @property
+    def search(self) -> Search:
+        signed = self.review and self.review == "signed"
+        text = self.q.replace("\0", "").strip() or None
+        return Search(text=text, state=self.state, signed=signed, first_date=self.since, last_date=self.until)
+
+    def __str__(self) -> str:
+        given = self.model_dump(mode="json", exclude_defaults=True)
+        return ", ".join(f"{name} {value}" for name, value in given.items())
+
+
+class Page(Filter):
+    limit: int = Field(default=50, ge=1, le=1000)
+    offset: int = Field(default=0, ge=0, le=LARGEST_ID)
+
+
+def find_jobs(console: Console, visitor: Visitor, page: Page) -> tuple[list[Entry], int]:
+    console.looks.note(visitor.actor, "listed jobs", detail=str(page))
+    with console.database.reading() as connection:
+        found = worklist.find(connection, page.search, limit=page.limit, offset=page.offset)
+        return found, worklist.count(connection, page.search)
+
+
+def find_job(console: Console, job_id: int) -> Entry:
+    with console.database.reading() as connection:
+        for entry in worklist.find(connection, Search(id=job_id)):
+            return entry
+    raise HTTPException(404, f"there is no job {job_id}")
+
+
+def look_at_job(console: Console, visitor: Visitor, job_id: int) -> tuple[Entry, list[Event]]:
+    entry = find_job(console, job_id)
+    console.looks.note(visitor.actor, "looked at a job", job_id)
+    with console.database.reading() as connection:
+        return entry, events.history(connection, job_id)
+
+
+@router.get("/jobs")
+def list_jobs(
+    visitor: Anyone, console: TheConsole, page: Annotated[Page, Query()], response: Response
+) -> list[dict[str, Any]]:
+    """Newest first, as `spinecad jobs --json` prints them. `X-Total-Count` says how many match."""
+    found, total = find_jobs(console, visitor, page)
+    response.headers["X-Total-Count"] = str(total)
+    return [as_json(entry) for entry in found]
+
+
+@router.get("/jobs.csv")
+def export_jobs(visitor: Anyone, console: TheConsole, wanted: Annotated[Filter, Query()]) -> Response:
+    """Every job that matches."""
+    with console.database.writing() as connection:
+        audit.record(connection, visitor.actor, "exported jobs", detail=str(wanted))
+
+    def rows() -> Iterator[list[object]]:
+        search = wanted.search
+        while True:
+            with console.database.reading() as connection:
+                found = worklist.find(connection, search, limit=_CSV_PAGE)
+            if not found:
+                return
+            for entry in found:
+                values = vars(entry) | {"received_at": iso(entry.received_at)}
+                yield [values[name] for name in _CSV_COLUMNS]
+            search = replace(search, before_id=found[-1].id)
+
+    return csv_response("jobs", _CSV_COLUMNS, rows())
+
+
+@router.get("/jobs/{job_id}")
+def get_job(visitor: Anyone, console: TheConsole, job_id: JobId) -> dict[str, Any]:
+    """One job, with its history."""
+    return as_json(*look_at_job(console, visitor, job_id))
+
+
+@router.get("/jobs/{job_id}/findings")
+def get_findings(visitor: Anyone, console: TheConsole, job_id: JobId) -> Response:
+    """`findings.json` of the current result."""
+    entry = find_job(console, job_id)
+    if entry.result_id is None:
+        raise HTTPException(409, f"job {job_id} has no result: it is {entry.state}")
+    console.looks.note(visitor.actor, "fetched findings", job_id)
+    with console.database.reading() as connection:
+        folder = results.get_result(connection, entry.result_id).folder
+    with console.stores.files.fetch([folder + results.FINDINGS_FILE]) as (path,):
+        return Response(path.read_bytes(), media_type="application/json")
+
+
+@router.post("/jobs/{job_id}/retry", status_code=204)
+def retry(visitor: Administrator, console: TheConsole, job_id: JobId) -> None:
+    """Analyse again, with the node's present model. A signed result stands while its images do."""
+    find_job(console, job_id)
+    with console.database.writing() as connection:
+        storage.jobs.retry(connection, job_id)
+        audit.record(connection, visitor.actor, "retried", job_id)
+
+
+@router.post("/jobs/{job_id}/resend")
+def resend(
+    visitor: Administrator,
+    console: TheConsole,
+    job_id: JobId,
+    to: Annotated[str | None, Blank, Body(embed=True, description="By default, where it went.")] = None,
+) -> list[str]:
+    """Send the stored result again. Gives the destinations."""
+    entry = find_job(console, job_id)
+    with console.database.writing() as connection:
+        names = resend_result(connection, console.settings, entry, [to] if to else ())
+        audit.record(connection, visitor.actor, "resent", job_id, ", ".join(names))
+    return names
+
+
+@router.get("/status")
+def status(_: Anyone, console: TheConsole) -> Status:
+    """Peers, disk and workers."""
+    return node_status(console)

@@ -1,0 +1,177 @@
+"""Reviewing a job's findings, and what the reviews say of the model."""
+
+from dataclasses import asdict, astuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Query, Response
+from fastapi.responses import FileResponse
+from pydantic import BaseModel, Field
+
+from dicom_node.results.scores import score_of
+from dicom_node.review.desk import Review
+from dicom_node.review.marks import Origin, Verdict
+from dicom_node.review.unpacked import OVERVIEW_FILE, read_unpacked
+from dicom_node.web.access import Anyone, Visitor
+from dicom_node.web.api.jobs import JobId, find_job
+from dicom_node.web.console import Console, TheConsole
+from dicom_node.web.spreadsheets import csv_response
+from pipeline.findings import Measurements, NotExamined, Outcome, Place
+from storage import reviews
+from storage.reviews import RecordLine
+
+if TYPE_CHECKING:
+    from pipeline.findings import Lesion
+
+router = APIRouter(prefix="/api", tags=["reviews"])
+
+Millimetres = Annotated[float, Field(ge=-1e6, le=1e6)]
+Version = Annotated[str, Body(embed=True, description="As the review last gave it.")]
+Grouping = Literal["month", "scanner"]
+GROUPINGS: tuple[Grouping, ...] = ("month", "scanner")
+
+
+class Mark(BaseModel):
+    number: int = Field(description="For a reported lesion, its number in the job's own result.")
+    origin: Origin
+    verdict: Verdict | None
+    score: float | None
+    centre_lps_mm: tuple[float, float, float]
+    measurements: Measurements
+    place: Place
+
+
+class ReviewState(BaseModel):
+    version: str
+    outcome: Outcome = Field(description="The job's own.")
+    reason: str | None
+    threshold: float
+    not_examined: tuple[NotExamined, ...]
+    notes: tuple[str, ...]
+    marks: list[Mark]
+    signed_by: str | None
+    signed: bool = Field(description="False again after any later change.")
+    selected: int | None = Field(default=None, description="The mark that a click made or hit.")
+
+
+class SliceQuery(BaseModel):
+    plane: Literal["axial", "sagittal"]
+    x: Millimetres
+    y: Millimetres
+    z: Millimetres
+    size_mm: float = Field(default=160, ge=20, le=1000)
+    level: float = Field(default=450, ge=-2000, le=4000)
+    width: float = Field(default=1300, ge=1, le=10000)
+
+
+def _state(review: Review, selected: int | None = None) -> ReviewState:
+    marks, proposals = review.marks, review.marks.proposals
+
+    def mark(lesion: "Lesion") -> Mark:
+        judged = {"origin": marks.origin(lesion), "verdict": marks.verdicts.get(lesion.number)}
+        return Mark.model_validate(vars(lesion) | judged | {"score": score_of(lesion)})
+
+    return ReviewState(
+        version=review.version,
+        outcome=review.result.outcome,
+        reason=proposals.reason,
+        threshold=proposals.threshold,
+        not_examined=proposals.not_examined,
+        notes=proposals.notes,
+        marks=[mark(lesion) for lesion in marks.lesions],
+        signed_by=review.signed_by,
+        signed=review.is_signed,
+        selected=selected,
+    )
+
+
+def _looked_at(console: Console, visitor: Visitor, job_id: int) -> Review:
+    review = console.desk.open(job_id)
+    console.looks.note(visitor.actor, "opened a review", job_id)
+    return review
+
+
+@router.get("/jobs/{job_id}/review")
+def get_review(visitor: Anyone, console: TheConsole, job_id: JobId) -> ReviewState:
+    """Every mark, with its verdict so far."""
+    find_job(console, job_id)
+    return _state(_looked_at(console, visitor, job_id))
+
+
+@router.put("/jobs/{job_id}/review/marks/{number}")
+def judge_mark(
+    visitor: Anyone,
+    console: TheConsole,
+    job_id: JobId,
+    number: int,
+    version: Version,
+    verdict: Annotated[Verdict | None, Body()] = None,
+) -> ReviewState:
+    """Accept or reject a mark, or with null take the verdict back."""
+    return _state(console.desk.judge(visitor.actor, job_id, version, number, verdict))
+
+
+@router.post("/jobs/{job_id}/review/marks")
+def add_mark(
+    visitor: Anyone,
+    console: TheConsole,
+    job_id: JobId,
+    version: Version,
+    point_lps_mm: Annotated[tuple[Millimetres, Millimetres, Millimetres], Body()],
+) -> ReviewState:
+    """Outline and accept the lesion at a point."""
+    return _state(*console.desk.add(visitor.actor, job_id, version, point_lps_mm))
+
+
+@router.post("/jobs/{job_id}/review/sign-off")
+def sign_off(visitor: Anyone, console: TheConsole, job_id: JobId, version: Version) -> ReviewState:
+    """Send a verified result with the accepted marks. Each reported lesion needs a verdict first."""
+    return _state(console.desk.sign_off(visitor.actor, visitor.user.full_name, job_id, version))
+
+
+@router.get("/jobs/{job_id}/review/scan")
+def get_scan(visitor: Anyone, console: TheConsole, job_id: JobId) -> dict[str, Any]:
+    """Where the slices, the canal and the overview lie. The first call decodes the series."""
+    review = _looked_at(console, visitor, job_id)
+    scan = read_unpacked(console.desk.unpack(review))
+    console.desk.expect_clicks(review)
+    geometry = scan.volume.geometry
+    return {
+        "normal": geometry.normal.tolist(),
+        "heights_mm": geometry.heights_mm.tolist(),
+        "pixel_mm": min(geometry.spacing_zyx_mm[1:]),
+        "canal_lps_mm": review.marks.proposals.canal_lps_mm,
+        "overview": scan.overview,
+    }
+
+
+@router.get("/jobs/{job_id}/review/overview.png", response_class=FileResponse)
+def get_overview(visitor: Anyone, console: TheConsole, job_id: JobId) -> Response:
+    """The spine in sagittal view, with its levels."""
+    return FileResponse(console.desk.unpack(_looked_at(console, visitor, job_id)) / OVERVIEW_FILE)
+
+
+@router.get("/jobs/{job_id}/review/slice")
+def get_slice(
+    visitor: Anyone, console: TheConsole, job_id: JobId, at: Annotated[SliceQuery, Query()]
+) -> dict[str, Any]:
+    """A square around a point in LPS millimetres: a PNG, and the marks' outlines as SVG paths."""
+    # Imported here, so that the port answers before SciPy has loaded.
+    from dicom_node.review.slices import cut_slice
+
+    review = _looked_at(console, visitor, job_id)
+    scan = read_unpacked(console.desk.unpack(review))
+    window_hu = (at.level - at.width / 2, at.level + at.width / 2)
+    return asdict(cut_slice(scan, review.marks.lesions, at.plane, (at.x, at.y, at.z), at.size_mm, window_hu))
+
+
+@router.get("/record")
+def get_record(_: Anyone, console: TheConsole, by: Grouping = "month") -> list[RecordLine]:
+    """What readers made of each model's findings, in the cases that they signed off."""
+    with console.database.reading() as connection:
+        return reviews.model_record(connection, by)
+
+
+@router.get("/record.csv")
+def export_record(visitor: Anyone, console: TheConsole, by: Grouping = "month") -> Response:
+    columns = [by if name == "group" else name for name in RecordLine.__dataclass_fields__]
+    return csv_response(f"record-by-{by}", columns, map(astuple, get_record(visitor, console, by)))

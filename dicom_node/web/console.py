@@ -1,0 +1,33 @@
+"""What every route of the console works with."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from dicom_node.config.settings import Settings
+from dicom_node.review.desk import Desk
+from dicom_node.service.stores import Stores
+from dicom_node.service.vitals import Vitals
+from dicom_node.web.logins import Logins
+from dicom_node.web.looks import Looks
+
+
+@dataclass(eq=False)
+class Console:
+    settings: Settings
+    stores: Stores
+    board: list[Vitals]
+
+    def __post_init__(self) -> None:
+        self.database = self.stores.database
+        self.desk = Desk(self.settings, self.stores)
+        self.logins = Logins(self.database)
+        self.looks = Looks(self.database)
+
+
+async def _console(request: Request) -> Console:
+    return request.app.state.console
+
+
+TheConsole = Annotated[Console, Depends(_console)]

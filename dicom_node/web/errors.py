@@ -1,0 +1,58 @@
+"""What a visitor is told when a request fails: JSON for a script, and a page for a browser."""
+
+from collections.abc import Mapping
+from concurrent.futures.process import BrokenProcessPool
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from dicom_node.accounts import AccountError
+from dicom_node.review.errors import ReviewError
+from dicom_node.service.logs import log_fault
+from dicom_node.service.outages import outage
+from dicom_node.service.resending import CannotResend
+from dicom_node.web.logins import LoginRefused
+from dicom_node.web.rendering import render
+from storage.database import UNAVAILABLE
+
+_PLAIN = {AccountError: 400, ReviewError: 409, CannotResend: 409, ClientDisconnect: 400}
+
+
+def handle_errors(app: FastAPI) -> None:
+    expected = (HTTPException, RequestValidationError, LoginRefused, BrokenProcessPool, OSError)
+    for kind in (*expected, *_PLAIN, *UNAVAILABLE, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+def _answer(request: Request, error: Exception) -> Response:
+    status, why, headers = _explain(error)
+    if request.method != "GET" or request.url.path.startswith(("/api/", "/dicomweb/", "/openapi.json")):
+        return JSONResponse({"detail": why}, status, headers)
+    if status == 401:
+        here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+        return RedirectResponse("/login" + (f"?{urlencode({'next': here})}" if here != "/" else ""), 303)
+    return render(request, "error", status, why=why)
+
+
+def _explain(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail, error.headers
+    if isinstance(error, RequestValidationError):
+        # Without the values, which may be passwords.
+        return 422, "; ".join(f"{each['loc'][-1]}: {each['msg']}" for each in error.errors()), None
+    if isinstance(error, LoginRefused):
+        return error.status, str(error), None
+    if type(error) in _PLAIN:
+        return _PLAIN[type(error)], str(error), None
+    log_fault("a request failed", error)
+    if isinstance(error, BrokenProcessPool):
+        return 503, "the process that reads scans ended, perhaps for want of memory: try again", None
+    if isinstance(error, FileNotFoundError):
+        return 500, "a stored file is missing", None
+    if outage(error):
+        return 503, "the database or the file store cannot be used at present: try again", None
+    return 500, f"an internal error ({type(error).__name__}); the node's log says where", None

@@ -1,0 +1,45 @@
+"""Templates, in which every value is escaped, and the ways that they show values."""
+
+import time
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+
+def _person(name: str) -> str:
+    """Family^Given^Middle as "Family, Given Middle", in each script that the name has."""
+    scripts = (group.split("^") for group in name.split("="))
+    names = (", ".join(filter(None, (family, " ".join(others).strip()))) for family, *others in scripts)
+    return " = ".join(filter(None, names))
+
+
+def _day(date: str) -> str:
+    return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
+
+
+def _moment(at: float, seconds: bool = False) -> str:
+    return time.strftime("%Y-%m-%d %H:%M" + ":%S" * seconds, time.localtime(at))
+
+
+_templates = Environment(
+    loader=PackageLoader("dicom_node.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters |= {
+    "person": _person,
+    "day": _day,
+    "moment": _moment,
+    "thousands": "{:,}".format,
+    "sentence": lambda text: f"{text[:1].upper()}{text[1:]}.",
+}
+
+
+def render(request: Request, page: str, status: int = 200, **values: Any) -> HTMLResponse:
+    visitor = getattr(request.state, "visitor", None)
+    html = _templates.get_template(f"{page}.html").render(request=request, visitor=visitor, **values)
+    return HTMLResponse(html, status)

@@ -1,0 +1,243 @@
+// The review page: the list of marks, the keys, and the calls that change the review.
+import { $, api, say } from "./console.js";
+import { Overview } from "./overview.js";
+import { View, dot, moved } from "./view.js";
+
+const FIELDS_MM = { close: 150, wide: 380 };
+const COLOURS = { undecided: "--warn", candidate: "--candidate", accepted: "--good", rejected: "--bad" };
+
+const start = JSON.parse($("start").textContent);
+const path = `/api/jobs/${start.job}/review`;
+const windows = [...document.querySelectorAll("#windows button")];
+let { review } = start;
+let selected, lastJudged, scan, overview, cursor, sagittalZ;
+let views = [];
+let changes = Promise.resolve();
+const unsaved = new Map();
+
+const pressed = (button) => button.ariaPressed === "true";
+const percent = (score) => (score >= 0.995 ? ">99%" : `${Math.round(100 * score)}%`);
+const lowest = Math.min(review.threshold, ...review.marks.map((mark) => mark.score ?? 1));
+const floor = () => lowest + (review.threshold - lowest) * (1 - $("floor").value / 100);
+const verdictOf = (mark) => (unsaved.has(mark.number) ? unsaved.get(mark.number).verdict : mark.verdict);
+const kindOf = (mark) => verdictOf(mark) ?? (mark.origin === "candidate" ? "candidate" : "undecided");
+const shown = () => review.marks.filter((mark) => kindOf(mark) !== "candidate" || mark.score >= floor());
+const fieldMm = () => FIELDS_MM[pressed($("zoom")) ? "wide" : "close"];
+
+function cell(className, textContent) {
+  return Object.assign(document.createElement("span"), { className, textContent });
+}
+
+function row(mark) {
+  const { place, measurements: size } = mark;
+  const item = Object.assign(document.createElement("li"), { className: kindOf(mark), onclick: () => select(mark.number) });
+  item.ariaCurrent = mark.number === selected;
+  const figures = [
+    mark.score === null ? "added" : percent(mark.score),
+    `${Math.round(size.long_axis_mm)} × ${Math.round(size.short_axis_mm)} mm`,
+    `${Math.round(size.mean_hu)} HU`,
+    ...(size.possible_bone_island ? ["bone island?"] : []),
+  ];
+  item.append(
+    cell("number", { reported: mark.number, candidate: "?", added: "+" }[mark.origin]),
+    cell("site", `${place.level ?? place.region ?? "Level uncertain"}, ${place.side} ${place.part.replace("posterior element", "arch")}`),
+    cell("verdict", kindOf(mark) === "undecided" ? "" : kindOf(mark)),
+    cell("figures", figures.join(" · ")),
+  );
+  return item;
+}
+
+function showList() {
+  const count = (kind, marks = shown()) => marks.filter((mark) => kindOf(mark) === kind).length;
+  const [open, accepted] = [count("undecided"), count("accepted")];
+  const nothing = review.outcome === "not_analysed" ? "" : `No lesion found${review.not_examined.length ? " in the part examined" : ""}`;
+  const judged = accepted + count("rejected");
+  $("summary").textContent = open ? `${open} of ${open + judged} to judge` : judged ? `${accepted} accepted, ${judged - accepted} rejected` : nothing;
+  $("marks").replaceChildren(...shown().map(row));
+  $("marks").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  const hidden = count("candidate", review.marks) - count("candidate");
+  $("revealed").textContent = `Shown from ${percent(floor())}; ${hidden || "no"} more below`;
+  $("accept").disabled = $("reject").disabled = !shown().some((mark) => mark.number === selected);
+  const signed = review.signed && !unsaved.size;
+  $("sign").disabled = open > 0;
+  $("sign").hidden = signed;
+  $("sign").textContent = review.outcome === "not_analysed" ? "Sign off" : `Sign off with ${accepted || "no"} lesion${accepted === 1 ? "" : "s"}`;
+  const by = review.signed_by?.split("^").join(", ");
+  Object.assign($("signed"), {
+    hidden: !by,
+    className: signed ? "good" : "warn",
+    textContent: signed ? `✓ Signed off by ${by}` : `Changed since ${by} signed it off. Sign off again to send the changes.`,
+  });
+}
+
+function showPictures() {
+  if (!scan) return;
+  // The sagittal view holds still while the axial one scrolls, until that nears its edge.
+  if (Math.abs(cursor[2] - sagittalZ) > 0.4 * fieldMm()) sagittalZ = cursor[2];
+  const rings = shown().map((mark) => ({ number: mark.number, centre: mark.centre_lps_mm, kind: kindOf(mark), selected: mark.number === selected }));
+  overview.draw(rings, cursor);
+  for (const view of views) {
+    view.draw();
+    view.load();
+  }
+}
+
+function show() {
+  showList();
+  showPictures();
+}
+
+function goTo(point) {
+  [cursor, sagittalZ] = [point, point[2]];
+  show();
+}
+
+function select(number) {
+  selected = number;
+  goTo(review.marks[number - 1].centre_lps_mm);
+}
+
+function step(by) {
+  const marks = shown();
+  const at = marks.findIndex((mark) => mark.number === selected);
+  if (marks.length) select(marks.at(at < 0 ? 0 : (at + by) % marks.length).number);
+}
+
+// Changes go one after another, each naming the version that the last one gave.
+function change(method, suffix, body, then = () => {}) {
+  changes = changes.then(async () => {
+    try {
+      review = await api(method, path + suffix, { ...body, version: review.version });
+      then(true);
+    } catch (error) {
+      then(false);
+      say(error.message, "bad", 10000);
+      const fresh = await api("GET", path).catch(() => review);
+      if (fresh.version !== review.version) {
+        // What still waits was decided on a review that no longer stands.
+        say(`${error.message}. Loading it again…`, "bad", 0);
+        return new Promise(() => setTimeout(() => location.reload(), 2500));
+      }
+    }
+    show();
+  });
+}
+
+function judge(number, verdict) {
+  const wish = { verdict };
+  unsaved.set(number, wish);
+  change("PUT", `/marks/${number}`, wish, () => unsaved.get(number) === wish && unsaved.delete(number));
+}
+
+function judgeAndMoveOn(verdict) {
+  const marks = shown();
+  const at = marks.findIndex((mark) => mark.number === selected);
+  if (at < 0 || !views.every((view) => view.slice)) return;
+  judge((lastJudged = selected), verdict);
+  const next = [...marks.slice(at), ...marks.slice(0, at)].find((mark) => !verdictOf(mark));
+  next ? select(next.number) : show();
+}
+
+function undo() {
+  const mark = review.marks[selected - 1];
+  const number = mark && verdictOf(mark) ? selected : lastJudged;
+  if (!number) return;
+  judge(number, review.marks[number - 1].origin === "added" ? "rejected" : null);
+  select(number);
+}
+
+function slowChange(waiting, suffix, body, done) {
+  const page = document.querySelector("main").classList;
+  if (page.contains("busy")) return;
+  page.add("busy");
+  say(waiting, "", 0);
+  change("POST", suffix, body, (succeeded) => {
+    page.remove("busy");
+    say("");
+    if (succeeded) done();
+  });
+}
+
+const page = {
+  select,
+  cursor: () => cursor,
+  query(plane) {
+    const { level, width } = windows.find(pressed).dataset;
+    const [x, y, z] = [cursor[0], cursor[1], plane === "axial" ? cursor[2] : sagittalZ].map((value) => value.toFixed(2));
+    return { plane, x, y, z, size_mm: fieldMm(), level, width, marks: review.marks.length };
+  },
+  outlines() {
+    const style = getComputedStyle(document.body);
+    return (pressed($("outlines")) ? shown() : []).map((mark) => ({
+      number: mark.number,
+      colour: style.getPropertyValue(COLOURS[kindOf(mark)]),
+      selected: mark.number === selected,
+      dashed: kindOf(mark) === "rejected",
+    }));
+  },
+  scroll(plane, by) {
+    if (plane === "axial") {
+      const above = scan.heights_mm.map((height) => height - dot(cursor, scan.normal));
+      const nearest = above.reduce((best, each, z) => (Math.abs(each) < Math.abs(above[best]) ? z : best), 0);
+      cursor = moved(cursor, scan.normal, above[nearest + by] ?? above[nearest]);
+    } else {
+      cursor = moved(cursor, [1, 0, 0], by * Math.max(1, scan.pixel_mm));
+    }
+    showPictures();
+  },
+  drag(offset) {
+    cursor = moved(cursor, offset, 1);
+    sagittalZ += offset[2];
+    showPictures();
+  },
+  goToHeight(z) {
+    const [x, y] = scan.canal_lps_mm.reduce((best, each) => (Math.abs(each[2] - z) < Math.abs(best[2] - z) ? each : best));
+    goTo([x, y - 12, z]);
+  },
+  click(point, hits) {
+    const hit = shown().find((mark) => hits.includes(mark.number) && kindOf(mark) !== "rejected");
+    if (hit) return select(hit.number);
+    slowChange("outlining…", "/marks", { point_lps_mm: point }, () => select((lastJudged = review.selected)));
+  },
+};
+
+$("sign").onclick = () => slowChange("signing off…", "/sign-off", {}, () => say("signed off", "good"));
+window.onbeforeunload = (event) => void (unsaved.size && event.preventDefault());
+selected = (shown().find((mark) => !mark.verdict) ?? shown()[0])?.number;
+showList();
+
+if (review.outcome !== "not_analysed") {
+  $("accept").onclick = () => judgeAndMoveOn("accepted");
+  $("reject").onclick = () => judgeAndMoveOn("rejected");
+  $("floor").oninput = show;
+  // The arrow keys go back to the images once the mouse lets go.
+  $("floor").onpointerup = () => $("floor").blur();
+  for (const button of [$("outlines"), $("zoom")]) {
+    button.onclick = () => ((button.ariaPressed = !pressed(button)), showPictures());
+  }
+  for (const button of windows) {
+    button.onclick = () => (windows.forEach((each) => (each.ariaPressed = each === button)), showPictures());
+  }
+  try {
+    scan = await api("GET", `${path}/scan`);
+    overview = new Overview($("overview").firstElementChild, path, scan.overview, page);
+    views = [$("axial"), $("sagittal")].map((figure) => new View(figure, path, page));
+    selected ? select(selected) : page.goToHeight(scan.canal_lps_mm[scan.canal_lps_mm.length >> 1][2]);
+  } catch (error) {
+    say(error.message, "bad", 0);
+  }
+  const scroll = (by) => page.scroll($("sagittal").matches(":hover") ? "sagittal" : "axial", by);
+  const keys = {
+    a: $("accept").onclick, r: $("reject").onclick, u: undo, o: $("outlines").onclick, z: $("zoom").onclick,
+    arrowright: () => step(1), arrowleft: () => step(-1), arrowup: () => scroll(1), arrowdown: () => scroll(-1),
+    ...Object.fromEntries(windows.map((button, index) => [index + 1, button.onclick])),
+  };
+  document.onkeydown = (event) => {
+    const key = event.key.toLowerCase();
+    const arrow = key.startsWith("arrow");
+    if (!scan || !keys[key] || event.ctrlKey || event.metaKey || event.altKey || (arrow && event.target === $("floor"))) return;
+    event.preventDefault();
+    // A key that is held down must not judge lesions unseen.
+    if (arrow || !event.repeat) keys[key]();
+  };
+}

@@ -1,0 +1,67 @@
+// Folders, files and zips, dropped on the worklist or picked.
+import { $, csrf, refresh, say } from "./console.js";
+
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function upload(files) {
+  const { gb, files: most } = $("drop").dataset;
+  // A browser shows no answer that comes before it has finished sending.
+  if (files.length > most || files.reduce((sum, file) => sum + file.size, 0) > gb * 1e9) {
+    return say(`the upload is over the limit of ${+gb} GB or ${counted(+most, "file")}`, "bad");
+  }
+  if (!files.length) return say("there are no files in that", "bad");
+  const form = new FormData();
+  for (const file of files) form.append("file", file);
+  const request = new XMLHttpRequest();
+  request.open("POST", "/api/uploads");
+  request.setRequestHeader(...Object.entries(csrf)[0]);
+  request.responseType = "json";
+  request.upload.onprogress = ({ loaded, total }) =>
+    say(`uploading ${counted(files.length, "file")}: ${Math.round((100 * loaded) / total)}%`, "", 0);
+  request.onloadend = () => {
+    window.onbeforeunload = null;
+    const answer = request.response;
+    if (request.status !== 200) return say(answer?.detail ?? "the upload was cut off", "bad", 20000);
+    const parts = [`took ${counted(answer.taken, "DICOM file")} in ${answer.series_uids.length} series`];
+    if (answer.passed_over) parts.push(`passed over ${counted(answer.passed_over, "other file")}`);
+    if (answer.failed) parts.push(`${answer.failed} failed: ${answer.reasons.slice(0, 3).join("; ")}`);
+    say(parts.join("; "), answer.failed ? "bad" : "good", answer.failed ? 0 : 8000);
+    refresh();
+  };
+  window.onbeforeunload = (event) => event.preventDefault();
+  request.send(form);
+}
+
+async function filesIn(entry) {
+  if (entry.isFile) return [await new Promise((...ends) => entry.file(...ends))];
+  const reader = entry.createReader();
+  const found = [];
+  // A folder is read a hundred entries at a time.
+  for (let batch; (batch = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
+    found.push(...(await Promise.all(batch.map(filesIn))));
+  }
+  return found.flat();
+}
+
+for (const input of [$("files"), $("folder")]) {
+  input.onchange = () => {
+    upload([...input.files]);
+    input.value = "";
+  };
+}
+document.ondragover = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  $("drop").hidden = false;
+};
+document.ondragleave = (event) => ($("drop").hidden ||= !event.relatedTarget);
+document.ondrop = (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  $("drop").hidden = true;
+  const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  Promise.all(entries.map(filesIn)).then(
+    (files) => upload(files.flat()),
+    (error) => say(`the files cannot be read: ${error.message}`, "bad"),
+  );
+};

@@ -1,0 +1,99 @@
+// One axial or sagittal view. The node cuts each slice; this draws it and turns the pointer into millimetres.
+import { api, say } from "./console.js";
+
+export const dot = (a, b) => a.reduce((sum, value, axis) => sum + value * b[axis], 0);
+export const moved = (point, direction, by) => point.map((value, axis) => value + by * direction[axis]);
+
+const DRAG_PIXELS = 4;
+const WHEEL_NOTCH = 40;
+
+export class View {
+  // `page` gives query(plane), outlines() and cursor(), and hears scroll, drag and click.
+  constructor(figure, path, page) {
+    Object.assign(this, { figure, path, page, plane: figure.id, canvas: figure.querySelector("canvas") });
+    this.pen = this.canvas.getContext("2d");
+    new ResizeObserver(() => this.draw()).observe(figure);
+    let turned = 0;
+    this.canvas.addEventListener("wheel", (event) => {
+      event.preventDefault();
+      turned += event.deltaY;
+      if (Math.abs(turned) < WHEEL_NOTCH) return;
+      page.scroll(this.plane, -Math.sign(turned));
+      turned = 0;
+    });
+    this.canvas.onpointerdown = (event) => event.button === 0 && this.slice && this.#press(event);
+  }
+
+  // One request at a time, always for the newest wish, so that fast scrolling builds no backlog.
+  async load() {
+    if (this.figure.ariaBusy === "true") return;
+    this.figure.ariaBusy = "true";
+    try {
+      for (let query; (query = String(new URLSearchParams(this.page.query(this.plane)))) !== this.query; ) {
+        const slice = await api("GET", `${this.path}/slice?${query}`);
+        const image = Object.assign(new Image(), { src: slice.image });
+        await image.decode();
+        Object.assign(this, { slice, image, query });
+        this.figure.querySelector("figcaption span").textContent = slice.name;
+        this.draw();
+      }
+    } catch (error) {
+      say(error.message, "bad");
+    }
+    this.figure.ariaBusy = "false";
+  }
+
+  get pixelsPerMm() {
+    return Math.max(this.canvas.clientWidth, this.canvas.clientHeight) / this.slice.size_mm;
+  }
+
+  draw() {
+    if (!this.slice) return;
+    const { canvas, pen, slice } = this;
+    const scale = this.pixelsPerMm * devicePixelRatio;
+    const [half, pixel] = [slice.size_mm / 2, 1 / this.pixelsPerMm];
+    canvas.width = canvas.clientWidth * devicePixelRatio;
+    canvas.height = canvas.clientHeight * devicePixelRatio;
+    pen.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
+    pen.imageSmoothingQuality = "high";
+    pen.drawImage(this.image, -half, -half, 2 * half, 2 * half);
+    for (const { number, colour, selected, dashed } of this.page.outlines()) {
+      if (!slice.outlines[number]) continue;
+      Object.assign(pen, { strokeStyle: colour, lineWidth: (selected ? 2.2 : 1.2) * pixel, lineJoin: "round" });
+      pen.setLineDash(dashed ? [4 * pixel, 4 * pixel] : []);
+      pen.stroke(new Path2D(slice.outlines[number]));
+    }
+    // Where the other view cuts this one, left open in the middle.
+    const offset = moved(this.page.cursor(), slice.centre_lps_mm, -1);
+    const [u, v, gap] = [dot(offset, slice.right), dot(offset, slice.down), 0.27 * slice.size_mm];
+    Object.assign(pen, { strokeStyle: "#74aede80", lineWidth: pixel });
+    pen.setLineDash([]);
+    const line = (sign) => (this.plane === "axial" ? `M${u} ${sign * gap}V${sign * half}` : `M${sign * gap} ${v}H${sign * half}`);
+    pen.stroke(new Path2D(line(-1) + line(1)));
+  }
+
+  #point(u, v) {
+    return moved(moved(this.slice.centre_lps_mm, this.slice.right, u), this.slice.down, v);
+  }
+
+  #press(start) {
+    const { canvas } = this;
+    let last = start;
+    canvas.setPointerCapture(start.pointerId);
+    canvas.onpointermove = (event) => {
+      const [across, down] = [last.clientX - event.clientX, last.clientY - event.clientY];
+      if (last === start && Math.hypot(across, down) < DRAG_PIXELS) return;
+      const to = this.#point(across / this.pixelsPerMm, down / this.pixelsPerMm);
+      this.page.drag(moved(to, this.slice.centre_lps_mm, -1));
+      last = event;
+    };
+    canvas.onlostpointercapture = () => (canvas.onpointermove = canvas.onpointerup = null);
+    canvas.onpointerup = ({ offsetX: x, offsetY: y }) => {
+      if (last !== start) return;
+      const inside = (path) => this.pen.isPointInPath(new Path2D(path), x * devicePixelRatio, y * devicePixelRatio);
+      const hits = Object.entries(this.slice.outlines).filter(([, path]) => inside(path));
+      const [u, v] = [x - canvas.clientWidth / 2, y - canvas.clientHeight / 2].map((each) => each / this.pixelsPerMm);
+      this.page.click(this.#point(u, v), hits.map(([number]) => +number));
+    };
+  }
+}

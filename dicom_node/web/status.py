@@ -1,0 +1,63 @@
+"""The node at a glance."""
+
+from dataclasses import dataclass
+
+from dicom_node.web.console import Console
+from dicom_node.web.health import why_unhealthy
+from storage import worklist
+from storage.workers import live_workers
+
+
+@dataclass(frozen=True)
+class PeerStatus:
+    name: str
+    address: str | None
+    """None for one that has left the configuration while results wait for it."""
+    sends: bool
+    waiting: int
+    error: str | None
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    name: str
+    model: str
+
+
+@dataclass(frozen=True)
+class Status:
+    ae_title: str
+    trouble: str | None
+    """Why the node cannot take images."""
+    disk_free_bytes: int
+    disk_reserve_bytes: int
+    holds_until_signed: bool
+    workers: list[WorkerStatus]
+    peers: list[PeerStatus]
+
+
+def node_status(console: Console) -> Status:
+    settings, inbox = console.settings, console.stores.inbox
+    with console.database.reading() as connection:
+        waiting = {name: count for name, (count, _) in worklist.waiting_deliveries(connection).items()}
+        errors = worklist.delivery_troubles(connection)
+        workers = [WorkerStatus(row.name, row.model) for row in live_workers(connection)]
+    peers = [
+        PeerStatus(
+            name,
+            str(peer) if peer else None,
+            bool(peer and peer.may_send),
+            waiting.get(name, 0),
+            errors.get(name),
+        )
+        for name, peer in (dict.fromkeys(waiting) | settings.peers).items()
+    ]
+    return Status(
+        settings.ae_title,
+        why_unhealthy(inbox, console.board),
+        inbox.free_bytes(),
+        int(inbox.reserve_bytes),
+        settings.review.hold,
+        workers,
+        peers,
+    )

@@ -1,0 +1,124 @@
+"""Readers' reviews: one for each result of a job that a reader has worked on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
+
+from storage.clock import NOW
+from storage.schema import results, reviews, series, studies
+
+
+@dataclass(frozen=True)
+class Tally:
+    reported: int
+    """Lesions at or above the threshold."""
+    accepted: int
+    """Those of them that the reader accepted."""
+    raised: int
+    """Candidates under the threshold that the reader accepted."""
+    added: int
+
+
+@dataclass(frozen=True)
+class RecordLine(Tally):
+    model: str
+    group: str
+    """A month, as 2025-03, or a scanner."""
+    cases: int
+
+
+def review_of(connection: Connection, result_id: int) -> Row | None:
+    """The review that started from this result, or that made it."""
+    either = or_(reviews.c.result_id == result_id, reviews.c.signed_result_id == result_id)
+    return connection.execute(select(reviews).where(either)).first()
+
+
+def save_draft(connection: Connection, result: Row, draft: dict[str, Any]) -> None:
+    """Call with the study locked."""
+    this = update(reviews).where(reviews.c.result_id == result.id)
+    if not connection.execute(this.values(draft=draft, edits=reviews.c.edits + 1)).rowcount:
+        connection.execute(
+            insert(reviews).values(series_id=result.series_id, result_id=result.id, draft=draft, edits=1)
+        )
+
+
+def sign(
+    connection: Connection,
+    result: Row,
+    signed_result_id: int,
+    *,
+    images: str,
+    files: Sequence[str],
+    scanner: str,
+    month: str,
+    tally: Tally,
+) -> None:
+    """Fix the draft as it stands, with the images it was made on, and exempt the study from retention."""
+    connection.execute(
+        update(reviews)
+        .where(reviews.c.result_id == result.id)
+        .values(
+            signed=reviews.c.draft,
+            signed_result_id=signed_result_id,
+            signed_at=NOW,
+            images=images,
+            files=list(files),
+            scanner=scanner,
+            month=month,
+            **vars(tally),
+        )
+    )
+    study_id = select(series.c.study_id).where(series.c.id == result.series_id).scalar_subquery()
+    connection.execute(update(studies).where(studies.c.id == study_id).values(keep=True))
+
+
+def standing_result(connection: Connection, series_id: int, images: str, fingerprint: str) -> int | None:
+    """The signed result, if a job has only seen what its reader saw, or said again what was corrected."""
+    own, signed = results.alias(), results.alias()
+    return connection.scalar(
+        select(func.max(signed.c.id))
+        .join_from(reviews, own, own.c.id == reviews.c.result_id)
+        .join(signed, signed.c.id == reviews.c.signed_result_id)
+        .where(
+            reviews.c.series_id == series_id,
+            signed.c.replaced_by_id.is_(None),
+            # A scan that could not be analysed deserves every further try.
+            or_(
+                (reviews.c.images == images) & (own.c.outcome != "not_analysed"),
+                own.c.fingerprint == fingerprint,
+            ),
+        )
+    )
+
+
+def _analysed_and_signed() -> ColumnElement[bool]:
+    return reviews.c.signed_at.is_not(None) & (results.c.outcome != "not_analysed")
+
+
+def signed_cases(connection: Connection) -> list[Row]:
+    """The last signed review of each series, with its result's `folder` and its study's identifiers."""
+    sources = reviews.join(results, results.c.id == reviews.c.result_id)
+    last = select(func.max(reviews.c.id)).select_from(sources).where(_analysed_and_signed())
+    query = (
+        select(reviews, results.c.folder, *studies.c["patient_id", "study_uid"])
+        .select_from(sources.join(series, series.c.id == reviews.c.series_id).join(studies))
+        # A series with no images left has been moved to the study that it belongs to.
+        .where(reviews.c.id.in_(last.group_by(reviews.c.series_id).correlate(None)), series.c.instances > 0)
+    )
+    return list(connection.execute(query.order_by(reviews.c.series_id)))
+
+
+def model_record(connection: Connection, by: Literal["month", "scanner"]) -> list[RecordLine]:
+    """What readers made of each model's findings. The latest model and month come first."""
+    group = reviews.c[by]
+    sums = (func.sum(reviews.c[name]).label(name) for name in Tally.__annotations__)
+    query = (
+        select(*sums, results.c.model, group.label("group"), func.count().label("cases"))
+        .join_from(reviews, results, results.c.id == reviews.c.result_id)
+        .where(_analysed_and_signed())
+        .group_by(results.c.model, group)
+        .order_by(func.max(reviews.c.signed_at).desc())
+    )
+    return [RecordLine(**row._asdict()) for row in connection.execute(query)]

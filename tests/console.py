@@ -1,0 +1,94 @@
+"""Using a running node's console: by token, as a script does, and in Chromium."""
+
+import io
+import zipfile
+from contextlib import contextmanager
+
+import httpx
+from playwright.sync_api import sync_playwright
+
+from dicom_node import accounts
+from storage.audit import Actor
+from storage.states import Role
+from tests.peers.network import find_program
+
+PASSWORD = "a long enough password"
+TESTER = Actor("tester", "")
+_CHROMIUM = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+def add_user(database, name, role=Role.READER, full_name="", password_hash=None):
+    """Returns the headers with which a script acts as the user."""
+    password_hash = password_hash or accounts.hash_password(PASSWORD)
+    with database.writing() as connection:
+        accounts.add_user(connection, TESTER, name, full_name, role, password_hash)
+        return {"Authorization": f"Bearer {accounts.add_token(connection, TESTER, name, 'test', None)}"}
+
+
+def client_of(node, headers):
+    return httpx.Client(
+        base_url=f"http://127.0.0.1:{node.web_port}", headers=headers, timeout=300, trust_env=False
+    )
+
+
+def zipped(files, **others):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as packing:
+        for file in files:
+            packing.write(file, f"DICOM/{file.name}")
+        for name, content in others.items():
+            packing.writestr(name, content)
+    return archive.getvalue()
+
+
+def review_by_truth(client, job, scan):
+    """Judge a phantom's marks as one who knows its lesions, add those that were missed, and sign off."""
+    path, geometry = f"/api/jobs/{job.id}/review", scan.volume.geometry
+    review = client.get(path).raise_for_status().json()
+
+    def change(method, suffix, **body):
+        answer = client.request(method, path + suffix, json={"version": review["version"], **body})
+        assert answer.is_success, answer.text
+        return answer.json()
+
+    for mark in review["marks"]:
+        if mark["origin"] == "reported":
+            review = change("PUT", f"/marks/{mark['number']}", verdict="rejected")
+    for lesion in scan.lesions:
+        review = change(
+            "POST", "/marks", point_lps_mm=lesion.outline.points_lps_mm(geometry).mean(axis=0).tolist()
+        )
+    return change("POST", "/sign-off")
+
+
+@contextmanager
+def browser_on(node):
+    """A laptop's Chromium that can reach only loopback. A script's error or a blocked load fails the test."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=find_program("chromium", "/usr/bin"), args=_CHROMIUM
+        )
+        home = f"http://127.0.0.1:{node.web_port}"
+        page = browser.new_page(viewport={"width": 1366, "height": 768}, base_url=home)
+        page.set_default_timeout(180_000)
+        faults = []
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
+        page.on(
+            "request", lambda request: request.url.startswith((home, "data:")) or faults.append(request.url)
+        )
+        yield page
+        assert not faults
+
+
+def log_in(page, name):
+    page.goto("/")
+    page.get_by_label("User name").fill(name)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Log in").click()
+    page.wait_for_selector("#jobs")
+
+
+def await_slices(page):
+    page.wait_for_selector("#axial[aria-busy=false]")
+    page.wait_for_selector("#sagittal[aria-busy=false]")

@@ -1,0 +1,44 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from dicom_node.accounts import hash_password
+from dicom_node.config.settings import Settings
+from dicom_node.service.stores import open_stores
+from dicom_node.service.vitals import Vitals
+from dicom_node.web.app import build_app
+from dicom_node.web.console import Console
+from storage.states import Role
+from tests.console import PASSWORD, add_user
+
+
+@pytest.fixture(scope="session")
+def password_hash():
+    return hash_password(PASSWORD)
+
+
+@pytest.fixture
+def console(tmp_path):
+    web = {"upload_gb": 0.001, "upload_files": 20}
+    settings = Settings(data=tmp_path / "data", limits={"min_free_gb": 0}, web=web)
+    stores = open_stores(settings)
+    stores.database.migrate()
+    yield Console(settings, stores, [Vitals(serving=True)])
+    stores.database.close()
+
+
+@pytest.fixture
+def stranger(console):
+    return TestClient(build_app(console), follow_redirects=False)
+
+
+@pytest.fixture
+def reader(console, stranger, password_hash):
+    return TestClient(
+        stranger.app, headers=add_user(console.database, "reader1", password_hash=password_hash)
+    )
+
+
+@pytest.fixture
+def administrator(console, stranger, password_hash):
+    headers = add_user(console.database, "admin1", Role.ADMINISTRATOR, password_hash=password_hash)
+    return TestClient(stranger.app, headers=headers)

@@ -1,0 +1,143 @@
+import re
+
+import pytest
+from pydantic import ValidationError
+from sqlalchemy import update
+from typer.testing import CliRunner
+
+from dicom_node.cli.main import app
+from dicom_node.config.settings import Web
+from dicom_node.web import pages
+from dicom_node.web.logins import TRIES_FOR_A_NAME
+from storage import schema
+from tests.console import PASSWORD
+from tests.storage.rows import queue_series, table
+
+
+def log_in(client, name="reader1", password=PASSWORD, path="/login", **headers):
+    return client.post(path, data={"name": name, "password": password}, headers=headers)
+
+
+def csrf(client):
+    return {"X-CSRF-Token": re.search(r'csrf-token" content="(\w+)', client.get("/").text)[1]}
+
+
+def test_nothing_but_health_and_metrics_answers_without_a_login(stranger):
+    for path, methods in stranger.app.openapi()["paths"].items():
+        for method in methods:
+            status = stranger.request(method, re.sub(r"{\w+}", "1", path)).status_code
+            assert status == (200 if path in ("/healthz", "/metrics") else 401), (method, path)
+    for route in pages.router.routes:
+        answer = stranger.get(route.path.replace("{job_id}", "1"))
+        assert answer.status_code == 401 or answer.headers["location"].startswith("/login"), route.path
+    assert stranger.get("/api/jobs", headers={"Authorization": "Bearer made-up"}).status_code == 401
+
+
+def test_a_reader_cannot_administer(console, reader, administrator):
+    job = queue_series(console.database)
+    for path in ("/users", "/audit", "/api/users", "/api/audit", "/api/audit.csv"):
+        assert (reader.get(path).status_code, administrator.get(path).status_code) == (403, 200)
+    for path in (f"/api/jobs/{job}/retry", f"/api/jobs/{job}/resend", "/api/users"):
+        assert reader.post(path, json={}).status_code == 403
+    assert reader.patch("/api/users/reader1", json={"role": "administrator"}).status_code == 403
+    own, other = administrator.get("/api/tokens").json()
+    assert reader.get("/api/tokens").json() == [own]
+    assert reader.delete(f"/api/tokens/{other['id']}").status_code == 400
+    assert administrator.patch("/api/users/admin1", json={"enabled": False}).status_code == 409
+
+
+def test_a_change_from_a_browser_needs_its_pages_token_and_origin(stranger, reader):
+    assert log_in(stranger, Origin="http://elsewhere.example").status_code == 403
+    cookie = log_in(stranger, " Reader1").headers["set-cookie"]
+    assert "HttpOnly" in cookie
+    new = {"label": "script"}
+    assert stranger.post("/api/tokens", json=new).status_code == 403
+    for foreign in ({"Sec-Fetch-Site": "same-site"}, {"Origin": "http://testserver:81"}, {"Origin": "null"}):
+        assert stranger.post("/api/tokens", json=new, headers=csrf(stranger) | foreign).status_code == 403
+    assert stranger.post("/api/tokens", json=new, headers=csrf(stranger)).status_code == 201
+    assert reader.post("/api/tokens", json=new).status_code == 403
+
+
+@pytest.mark.parametrize("end", ["logout", "password", "disabled", "expired"])
+def test_a_session_ends(console, stranger, reader, administrator, end):
+    log_in(stranger)
+    cookies = dict(stranger.cookies)
+    assert stranger.get("/api/jobs").status_code == 200
+    if end == "logout":
+        stranger.post("/logout", headers=csrf(stranger))
+    elif end == "password":
+        reader.post("/api/password", json={"old": PASSWORD, "new": PASSWORD[::-1]}).raise_for_status()
+    elif end == "disabled":
+        administrator.patch("/api/users/reader1", json={"enabled": False})
+        assert (log_in(stranger).status_code, reader.get("/api/jobs").status_code) == (403, 401)
+    else:
+        with console.database.writing() as connection:
+            connection.execute(update(schema.credentials).values(expires_at=1))
+    stranger.cookies = cookies
+    assert stranger.get("/api/jobs").status_code == 401
+
+
+def test_guessing_passwords_is_stopped_and_recorded(stranger, reader, administrator):
+    assert [log_in(stranger, password="wrong").status_code for _ in range(TRIES_FOR_A_NAME)] == [403] * 5
+    assert log_in(stranger).status_code == 429
+    assert log_in(stranger, "admin1").status_code == 303
+    assert [each["action"] for each in administrator.get("/api/audit?user=reader1").json()] == [
+        "failed to log in"
+    ] * 5
+
+
+def test_a_login_leads_only_to_this_site(stranger, reader):
+    assert stranger.get("/jobs/3?a=b").headers["location"] == "/login?next=%2Fjobs%2F3%3Fa%3Db"
+    for wanted, given in (
+        ("/jobs/3", "/jobs/3"),
+        ("//other.example", "/"),
+        ("/%5Cother.example", "/"),
+        ("/%09/a", "/"),
+    ):
+        assert log_in(stranger, path=f"/login?next={wanted}").headers["location"] == given
+
+
+def test_no_secret_is_stored_or_said_back(console, stranger, reader, administrator):
+    log_in(stranger)
+    log_in(stranger, name=PASSWORD)
+    stored = repr([table(console.database, name) for name in ("users", "credentials", "audit")])
+    secrets = [PASSWORD, *stranger.cookies.values(), reader.headers["Authorization"].split()[1]]
+    assert "$argon2id$" in stored
+    assert not [secret for secret in secrets if secret in stored]
+    refused = administrator.post("/api/users", json={"password": PASSWORD})
+    assert (refused.status_code, refused.json()) == (422, {"detail": "name: Field required"})
+    assert stranger.post("/login", content=bytes(100_000)).status_code == 413
+
+
+def test_who_saw_and_changed_a_job_is_recorded_once(console, reader, administrator):
+    job = queue_series(console.database)
+    for path in (f"/jobs/{job}", f"/api/jobs/{job}"):
+        reader.get(path).raise_for_status()
+    administrator.post(f"/api/jobs/{job}/retry").raise_for_status()
+    trail = [
+        (e["user_name"], e["action"], e["study_uid"])
+        for e in administrator.get(f"/api/audit?job={job}").json()
+    ]
+    assert trail == [("admin1", "retried", "study-1.1"), ("reader1", "looked at a job", "study-1.1")]
+
+
+def test_beyond_loopback_needs_tls():
+    with pytest.raises(ValidationError, match="needs a certificate"):
+        Web(host="0.0.0.0")
+
+
+def test_the_command_line_manages_users_and_tokens(console, stranger):
+    def run(*words, typed=PASSWORD):
+        return CliRunner().invoke(app, [*words, "--data", str(console.settings.data)], input=f"{typed}\n")
+
+    assert "12 to" in run("users", "add", "ann", typed="short").output
+    assert "a user name is" in run("users", "add", "a/b").output
+    assert run("users", "add", "Ann").exit_code == 0
+    assert "already" in run("users", "add", "ann").output
+    run("users", "change", "ann", "--role", "administrator", "--password", typed=PASSWORD[::-1])
+    assert run("users", "list").output.split() == ["ann", "administrator", "ann"]
+    token = {"Authorization": f"Bearer {run('tokens', 'add', 'ann', '--days', '2').output.strip()}"}
+    assert stranger.get("/api/users", headers=token).status_code == 200
+    run("tokens", "revoke", run("tokens", "list").output.split()[0])
+    assert stranger.get("/api/users", headers=token).status_code == 401
+    assert log_in(stranger, "ann", PASSWORD[::-1]).status_code == 303

@@ -1,0 +1,77 @@
+import csv
+import re
+from dataclasses import replace
+
+from storage.images import SeriesTags, StudyTags
+from tests.storage.rows import add, image, publish_next, queue_series
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def jobs_on(answer):
+    return [int(number) for number in re.findall(r'href="/jobs/(\d+)"', answer.raise_for_status().text)]
+
+
+def test_every_page_opens_on_an_empty_node_and_names_no_other_host(administrator):
+    for path in ("/", "/record", "/users", "/audit", "/account", "/docs", "/login"):
+        answer = administrator.get(path).raise_for_status()
+        assert "default-src 'self'" in answer.headers["content-security-policy"]
+        for link in re.findall(r'(?:src|href)="([^"]*)"', answer.text):
+            assert administrator.get(link).is_success and re.match("/[^/]|/$", link), link
+    for path, status in (
+        ("/jobs/9", 404),
+        ("/jobs/9/review", 404),
+        (f"/jobs/{10**30}", 422),
+        ("/?since=x", 422),
+    ):
+        answer = administrator.get(path)
+        assert (answer.status_code, "Back to the worklist" in answer.text) == (status, True)
+
+
+def test_the_worklist_searches_and_pages(console, reader):
+    for number, name in enumerate(("Müller^Anna", "Mull^Bo", "Other^100%"), 1):
+        queue_series(
+            console.database,
+            f"1.{number}",
+            study=StudyTags(f"2.{number}", "", name, f"A{number}", f"2025030{number}"),
+        )
+    publish_next(console.database)
+    for query, found in {
+        "": [3, 2, 1],
+        "q=&state=&review=&since=&until=": [3, 2, 1],
+        "q=anna+MULLER": [1],
+        "q=a2": [2],
+        "q=2.3": [3],
+        "q=%25": [3],
+        "state=delivering": [1],
+        "review=open": [1],
+        "review=signed": [],
+        "since=2025-03-02": [3, 2],
+        "limit=2&offset=2": [1],
+    }.items():
+        assert jobs_on(reader.get(f"/?{query}")) == found, query
+        assert [job["id"] for job in reader.get(f"/api/jobs?{query}").json()] == found
+    assert "offset=2" in reader.get("/?limit=2").text
+    assert reader.get("/api/jobs?limit=1").headers["x-total-count"] == "3"
+
+
+def test_an_administrator_resends_and_is_told_when_there_is_nothing_to_send(console, administrator):
+    job = queue_series(console.database)
+    assert "no result to send" in administrator.post(f"/api/jobs/{job}/resend").text
+    publish_next(console.database)
+    assert administrator.post(f"/api/jobs/{job}/resend", json={"to": ""}).json() == ["pacs"]
+    assert administrator.get(f"/api/jobs/{job}").json()["history"][-1]["kind"] == "resend asked"
+    assert administrator.get("/api/status").json()["peers"][0]["waiting"] == 1
+
+
+def test_markup_and_formulas_in_a_header_stay_text(console, administrator):
+    study = StudyTags("1.2", "=1+1", MARKUP, ' @x",\n-y')
+    add(console.database, image(study=study, sender=MARKUP))
+    add(console.database, replace(image("1.3"), series=SeriesTags("1.3", "CT", MARKUP)))
+    for path in ("/", "/jobs/1", "/jobs/2", f'/?q=">{MARKUP}', "/audit"):
+        page = administrator.get(path).text
+        assert "&lt;img src=x" in page
+        assert MARKUP not in page
+    text = administrator.get("/api/jobs.csv").content.decode("utf-8-sig")
+    _, row = csv.DictReader(text.splitlines(keepends=True))
+    assert (row["patient_id"], row["patient_name"], row["accession"]) == ("'=1+1", MARKUP, "' @x\",\n-y")

@@ -1,0 +1,91 @@
+import pytest
+from pydicom import Dataset, dcmread
+
+from tests.console import zipped
+from tests.tiny_ct import tiny_series
+
+STOW = {"Content-Type": 'multipart/related; type="application/dicom"; boundary=edge'}
+
+
+@pytest.fixture
+def series(tmp_path):
+    return tiny_series(tmp_path / "ct", 3)
+
+
+def related(*contents):
+    parts = (b"--edge\r\nContent-Type: application/dicom\r\n\r\n" + content + b"\r\n" for content in contents)
+    return b"".join(parts) + b"--edge--\r\n"
+
+
+def in_inbox(console):
+    """The objects' bytes, and whether their transfer ended in good order."""
+    assert not list(console.stores.scratch.iterdir())
+    arrivals, releases = console.stores.inbox.waiting()
+    assert {arrival.sender for arrival in arrivals} <= {"upload:reader1"}
+    return [arrival.path.read_bytes() for arrival in arrivals], bool(releases)
+
+
+@pytest.mark.parametrize("form", ["zip", "zip in a form", "files"])
+def test_an_upload_reaches_the_inbox_unchanged_and_without_what_is_not_dicom(console, reader, series, form):
+    contents, archive = (
+        [file.read_bytes() for file in series.files],
+        zipped(series.files, **{"../note.txt": "a"}),
+    )
+    files = [archive] if form == "zip in a form" else [*contents, b"a note"]
+    body = {"content": archive} if form == "zip" else {"files": [("file", ("../x", each)) for each in files]}
+    answer = reader.post("/api/uploads", **body).json()
+    assert answer == {"taken": 3, "series_uids": [series.uid], "passed_over": 1, "failed": 0, "reasons": []}
+    assert in_inbox(console) == (contents, True)
+
+
+def test_an_upload_that_is_refused_leaves_nothing(console, reader, series):
+    one = series.files[0].read_bytes()
+    locked = bytearray(zipped(series.files))
+    locked[locked.index(b"PK\x01\x02") + 8] |= 1
+    for body, status, why in (
+        ({"content": bytes(1_000_001)}, 413, "0.001 GB"),
+        ({"content": iter([bytes(600_000)] * 2)}, 413, "0.001 GB"),
+        ({"content": zipped(series.files, zeros=bytes(2_000_000))}, 413, "GB when unpacked"),
+        ({"content": zipped(series.files, **dict.fromkeys("abcdefghijklmnopqr", ""))}, 413, "20 files when"),
+        ({"files": [("file", one)] * 21}, 413, "20 files"),
+        ({"content": zipped(series.files)[:-40]}, 400, "incomplete zip"),
+        ({"content": bytes(locked)}, 400, "password"),
+        ({"content": zipped([], **{"inner.zip": zipped(series.files)})}, 400, "zip inside a zip"),
+        ({"files": {"file": ("photo.jpg", b"JFIF")}}, 400, "photo.jpg is not a DICOM file"),
+        ({"content": related(one, one)[:-30], "headers": STOW}, 400, "ends before"),
+        ({"content": b"--edge\r\n\0\0", "headers": STOW}, 400, "not valid multipart"),
+    ):
+        answer = reader.post("/api/uploads", **body)
+        assert (answer.status_code, why in answer.text) == (status, True), answer.text
+        assert in_inbox(console) == ([], False)
+    console.stores.inbox.reserve_bytes = 10**18
+    assert reader.post("/api/uploads", content=one).status_code == 507
+
+
+def test_a_damaged_member_is_named_and_the_series_is_not_taken_for_whole(console, reader, series):
+    archive = bytearray(zipped(series.files))
+    archive[100] ^= 0xFF
+    answer = reader.post("/api/uploads", content=bytes(archive)).json()
+    assert (answer["taken"], answer["reasons"]) == (2, ["DICOM/00001.dcm is damaged in part 1"])
+    assert not in_inbox(console)[1]
+
+
+def test_stow_rs_answers_for_each_object(console, reader, series, tmp_path):
+    def stow(path, *contents):
+        answer = reader.post(f"/dicomweb/studies{path}", content=related(*contents), headers=STOW)
+        assert answer.headers["content-type"] == "application/dicom+json"
+        return answer.status_code, Dataset.from_json(answer.json())
+
+    contents, other = [file.read_bytes() for file in series.files], tiny_series(tmp_path / "other", 1)
+    status, answer = stow("", *contents)
+    assert (status, {item.ReferencedSOPInstanceUID for item in answer.ReferencedSOPSequence}) == (
+        200,
+        series.sop_uids,
+    )
+    study = f"/{dcmread(series.files[0]).StudyInstanceUID}"
+    status, answer = stow(study, contents[0], other.files[0].read_bytes())
+    assert (status, {answer.FailedSOPSequence[0].ReferencedSOPInstanceUID}) == (202, other.sop_uids)
+    status, answer = stow("", b"no object")
+    assert (status, answer.OtherFailuresSequence[0].FailureReason) == (409, 0xC000)
+    assert reader.post("/dicomweb/studies", content=contents[0]).status_code == 415
+    assert in_inbox(console)[0] == [*contents, contents[0]]

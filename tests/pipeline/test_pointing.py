@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from pipeline.phantom import make_phantom
+from pipeline.pointing import NotInSpine, Pointer
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return make_phantom(vertebrae=4)
+
+
+@pytest.fixture(scope="module")
+def pointer(scan):
+    return Pointer.on(scan.volume)
+
+
+@pytest.mark.parametrize("miss_mm", [0, 2.5])
+def test_a_click_outlines_the_lesion_under_it(scan, pointer, miss_mm):
+    for known in scan.lesions:
+        centre = known.outline.points_lps_mm(scan.volume.geometry).mean(axis=0)
+        found = pointer.lesion_at(tuple(centre + np.array([miss_mm, 0, 0]))).outline
+        assert 2 * found.shared_voxels(known.outline) / (found.mask.sum() + known.outline.mask.sum()) > 0.6
+
+
+def test_a_click_on_normal_marrow_does_not_flood_the_vertebra():
+    pointer = Pointer.on(make_phantom(vertebrae=4, lesions=False).volume)
+    vertebra = pointer.anatomy.levels.named[1]
+    lesion = pointer.lesion_at(vertebra.centre_lps_mm)
+    assert 0 < lesion.measurements.volume_ml < 1.5
+    assert (lesion.place.level, lesion.place.part) == (vertebra.level, "body")
+
+
+@pytest.mark.parametrize("offset_mm", [(0, -45, 0), (900, 0, 0), (0, 0, -900)])
+def test_a_click_beside_the_spine_is_refused(pointer, offset_mm):
+    with pytest.raises(NotInSpine):
+        pointer.lesion_at(tuple(np.add(pointer.anatomy.levels.named[1].centre_lps_mm, offset_mm)))

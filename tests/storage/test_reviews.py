@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import pytest
+
+from storage import accounts, audit, jobs, results, retention, reviews
+from storage.accounts import User
+from storage.audit import Actor
+from storage.reviews import RecordLine, Tally
+from storage.states import Role
+from tests.storage.rows import RECIPE, entries, publish_next, queue_series, result, table
+
+
+def sign(database, uid, scanner="Acme", tally=Tally(2, 1, 0, 1)):
+    job = queue_series(database, uid)
+    own_id = publish_next(database, (), fingerprint="own")
+    with database.writing() as connection:
+        own = results.get_result(connection, own_id)
+        reviews.save_draft(connection, own, {"said": 1})
+        signed_id = jobs.revise(connection, job, replace(result("signed"), reader="Reader^Test"))
+        facts = {"images": "digest", "files": ["a"], "scanner": scanner, "month": "2025-03", "tally": tally}
+        reviews.sign(connection, own, signed_id, **facts)
+        results.publish(connection, results.get_result(connection, signed_id), ())
+        reviews.save_draft(connection, own, {"said": 2})
+    return job, signed_id
+
+
+def test_the_record_and_the_cases_rest_on_what_was_signed(database):
+    for uid, scanner in (("1", "Acme"), ("2", "Acme"), ("3", "Other")):
+        sign(database, uid, scanner)
+    with database.reading() as connection:
+        assert reviews.model_record(connection, "month") == [
+            RecordLine(6, 3, 0, 3, RECIPE.model, "2025-03", 3)
+        ]
+        assert {line.group: line.cases for line in reviews.model_record(connection, "scanner")} == {
+            "Acme": 2,
+            "Other": 1,
+        }
+        assert [(row.signed, row.files) for row in reviews.signed_cases(connection)] == [
+            ({"said": 1}, ["a"])
+        ] * 3
+    assert all(study.keep for study in table(database, "studies"))
+
+
+@pytest.mark.parametrize(
+    ("images", "fingerprint", "stands"),
+    [("digest", "new", True), ("recoded", "own", True), ("more", "new", False)],
+)
+def test_a_signed_result_stands_until_its_images_say_something_else(database, images, fingerprint, stands):
+    job, signed_id = sign(database, "1")
+    with database.writing() as connection:
+        jobs.enqueue(connection, job, images, RECIPE)
+    claimed = jobs.claim(database, RECIPE, 60)
+    with database.writing() as connection:
+        jobs.finish(connection, claimed, result(fingerprint))
+        assert (jobs.current_job(connection, job).result_id == signed_id) == stands
+
+
+def test_the_audit_trail_outlives_a_study(database):
+    job = queue_series(database)
+    publish_next(database, ())
+    assert [len(entries(database, signed=signed, text="study-1.1")) for signed in (False, True)] == [1, 0]
+    with database.writing() as connection:
+        audit.record(connection, Actor("ann", "::1"), "looked", job)
+    assert retention.forget_finished(database, -1) == 1
+    with database.reading() as connection:
+        assert [entry.study_uid for entry in audit.entries(connection, user="ann", limit=9)] == ["study-1.1"]
+
+
+def test_a_secret_stands_for_its_user_only_as_what_it_is_and_while_it_lasts(database):
+    user = User("ann", "Ann", Role.READER, enabled=True)
+    with database.writing() as connection:
+        accounts.add_user(connection, user, "hash")
+        token, spent = (accounts.issue(connection, "ann", "token", lasts_s) for lasts_s in (None, -1))
+        asked = (("token", token), ("session", token), ("token", spent))
+        assert [accounts.holder(connection, *each) for each in asked] == [user, None, None]
