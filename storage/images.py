@@ -125,7 +125,7 @@ def _add_to_series(connection: Connection, study_id: int, series_id: int, group:
 
     # Of several copies the first gives the file, and the last says how it came.
     files = {(row.sop_uid, row.sha256): row.file for row in known if row.series_id == series_id}
-    held_before = len(files)
+    held_before = set(files)
     copies = [
         image.file
         for image in group
@@ -142,8 +142,14 @@ def _add_to_series(connection: Connection, study_id: int, series_id: int, group:
         upsert.on_conflict_do_update(index_elements=["series_id", "sop_uid", "sha256"], set_=again), rows
     )
 
+    # After an outage a version and its correction come in one batch, and that counts as a replacement too.
+    new = {(series_id, *version) for version in files.keys() - held_before}
+    if overtaken := new - wanted:
+        versions = _versions(connection, group[0].series.series_uid, list(newest))
+        replaced += [row for row in versions if (row.series_id, row.sop_uid, row.sha256) in overtaken]
+
     this = series.c.id == series_id
-    if replaced or len(files) > held_before:
+    if replaced or new:
         _unsettle(connection, series_id)
         connection.execute(update(series).where(this).values(**vars(group[-1].series)))
     if replaced:

@@ -55,3 +55,14 @@ def test_an_image_that_comes_again_in_another_study_leaves_the_first(database):
 def test_a_nul_in_a_header_does_not_stop_the_index(database):
     add(database, image(study=StudyTags("s", patient_name="A\0B"), header={"name": "A\0B"}))
     assert entries(database)[0].patient_name == "AB"
+
+
+def test_a_correction_in_the_same_batch_as_the_original_counts_and_counts_once(database):
+    wrong, right = StudyTags("s", patient_id="WRONG"), StudyTags("s", patient_id="RIGHT")
+    batch = [image(study=wrong, identity="wrong"), image(study=right, identity="right", content="b")]
+    for _ in range(2):
+        add(database, *batch)
+        assert [(row.patient_id, row.retired_identities) for row in table(database, "studies")] == [
+            ("RIGHT", ["wrong"])
+        ]
+        assert [row.kind for row in table(database, "events")] == ["receiving", "corrected"]
