@@ -28,6 +28,13 @@ def left_out_notes(reasons: Sequence[str]) -> list[str]:
     return [f"Left out {count_images(len(reasons))}: {list_reasons(reasons)}."] if reasons else []
 
 
+def shortfall_notes(held: int, expected: int) -> list[str]:
+    """Images that are missing at either end leave no gap, so only the sender's count tells of them."""
+    if held >= expected:
+        return []
+    return [f"INCOMPLETE SERIES: only {held:,} of its {expected:,} images came. The rest were not examined."]
+
+
 def phase_notes(selection: Selection) -> list[str]:
     taken, others = selection.stack.images, selection.left_out
     if not others:

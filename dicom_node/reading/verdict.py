@@ -8,7 +8,7 @@ from enum import StrEnum
 from dicom_node.reading.eligibility import Refusal, refuse_frame, refuse_object
 from dicom_node.reading.header import Header
 from dicom_node.reading.limits import GIB, MAX_SLICES, MAX_VOLUME_BYTES
-from dicom_node.reading.notes import left_out_notes, list_reasons, phase_notes, quality_notes
+from dicom_node.reading.notes import left_out_notes, list_reasons, phase_notes, quality_notes, shortfall_notes
 from dicom_node.reading.phases import select_pass
 from dicom_node.reading.spans import length_mm, subtract
 from dicom_node.reading.stack import Image, Stack, group_by_layout
@@ -46,7 +46,8 @@ def judge_series(headers: Sequence[Header]) -> Verdict:
     images: list[Image] = []
     refusals: list[Refusal] = []
     axial: list[Image] = []
-    for instance in _one_copy_each(headers):
+    instances = _one_copy_each(headers)
+    for instance in instances:
         header = headers[instance]
         if refusal := refuse_object(header):
             refusals.append(refusal)
@@ -72,7 +73,8 @@ def judge_series(headers: Sequence[Header]) -> Verdict:
     others = len(images) - len(stack.images) - len(best.left_out)
     reasons = [refusal.reason for refusal in refusals]
     reasons += ["another matrix, orientation, pixel spacing or frame of reference"] * others
-    notes = (*quality_notes(stack), *phase_notes(best), *left_out_notes(reasons))
+    shortfall = shortfall_notes(len(instances), max(header.expected_instances or 0 for header in headers))
+    notes = (*shortfall, *quality_notes(stack), *phase_notes(best), *left_out_notes(reasons))
     return Verdict(Kind.ELIGIBLE, stack.images[0].header, None, stack, notes, _z_spans(axial, stack))
 
 

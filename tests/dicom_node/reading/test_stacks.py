@@ -301,3 +301,11 @@ def test_geometry_is_never_guessed(tmp_path, attributes, reason):
 def test_files_of_two_series_are_refused(tmp_path):
     with pytest.raises(NoScan, match="2 series"):
         read_scan(save(as_datasets(VOLUME) + as_datasets(VOLUME), tmp_path))
+
+
+def test_a_series_with_fewer_images_than_its_sender_counted_says_so():
+    datasets = as_datasets(VOLUME, NumberOfSeriesRelatedInstances=20)
+    assert judge(datasets).notes == ()
+    assert judge(datasets[:12] + datasets[:8]).notes == (
+        "INCOMPLETE SERIES: only 12 of its 20 images came. The rest were not examined.",
+    )
