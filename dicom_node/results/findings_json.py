@@ -8,7 +8,7 @@ import numpy as np
 
 from dicom_node.reading.source import Source
 from dicom_node.results import wording
-from dicom_node.results.result import Result
+from dicom_node.results.result import Result, Revision, SignOff
 from dicom_node.results.scores import score_of
 from dicom_node.results.series import software_version
 from pipeline.findings import Findings, Lesion
@@ -17,9 +17,16 @@ from pipeline.volume import Volume
 FORMAT_VERSION = 1
 
 
-def findings_json(source: Source | None, volume: Volume | None, findings: Findings) -> str:
+def findings_json(
+    source: Source | None,
+    volume: Volume | None,
+    findings: Findings,
+    *,
+    revision: Revision | None = None,
+    sign_off: SignOff | None = None,
+) -> str:
     """`source` is None when not one header could be read."""
-    result = source and Result(source, volume, findings)
+    result = source and Result(source, volume, findings, revision, sign_off)
     document = {
         "format_version": FORMAT_VERSION,
         "outcome": findings.outcome,

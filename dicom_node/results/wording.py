@@ -74,8 +74,9 @@ def stamp(result: Result) -> str:
 def revision_notice(result: Result) -> str | None:
     if result.revision is None:
         return None
-    reason = sentence(result.revision.reason)
-    return f"REVISED (revision {result.revision.number}): {reason} This replaces all earlier results."
+    number, reason = result.revision.number, sentence(result.revision.reason)
+    # Another series of the study may have a result of its own, and that one still stands.
+    return f"REVISED (revision {number}): {reason} This replaces earlier results on {series_name(result)}."
 
 
 def sign_off_notice(result: Result) -> str | None:

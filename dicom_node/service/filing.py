@@ -45,7 +45,8 @@ def file_result(
     with TemporaryDirectory(dir=stores.scratch) as scratch:
         for each in objects:
             Path(scratch, each.name).write_bytes(each.encoded())
-        Path(scratch, FINDINGS_FILE).write_text(findings_json(source, volume, findings), encoding="utf-8")
+        document = findings_json(source, volume, findings, revision=revision, sign_off=sign_off)
+        Path(scratch, FINDINGS_FILE).write_text(document, encoding="utf-8")
         if proposals:
             Path(scratch, PROPOSALS_FILE).write_text(encode_proposals(proposals), encoding="utf-8")
         stores.files.put({folder + path.name: path for path in Path(scratch).iterdir()})

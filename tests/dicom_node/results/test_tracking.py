@@ -1,6 +1,9 @@
+import json
+
+from dicom_node.results.findings_json import findings_json
 from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import Revision
-from tests.dicom_node.results.examples import ball, findings_of, noise, received, scanned
+from tests.dicom_node.results.examples import ball, findings_of, noise, received, scanned, text_of
 
 
 def uids(objects):
@@ -32,3 +35,15 @@ def test_a_revised_outline_keeps_its_uid_and_a_new_lesion_takes_nobodys(example)
     )
     assert revised[2] == uids(earlier)[1]
     assert not set(revised[:2]) & set(uids(earlier))
+
+
+def test_a_revisions_json_has_the_uids_and_the_headline_of_its_objects(example):
+    scan, findings = example
+    earlier = received(scan, findings, [Kind.SEG, Kind.SR])
+    revision = Revision(1, "a new model", [earlier["sr"]])
+    grown = findings_of(scan.volume, [ball(scan.volume, (5, 34, 13), 7)])
+    revised = received(scan, grown, [Kind.SEG, Kind.SR], revision=revision)
+    document = json.loads(findings_json(scan.source, scan.volume, grown, revision=revision))
+    assert [lesion["tracking_uid"] for lesion in document["lesions"]] == uids(revised) == uids(earlier)[1:2]
+    assert document["headline"] == text_of(revised["sr"], "Summary")
+    assert "This replaces earlier results on series" in document["headline"]
