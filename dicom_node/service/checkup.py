@@ -1,6 +1,7 @@
 """Testing everything that a node depends on, while it runs or before it does."""
 
 import secrets
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,11 +11,12 @@ from tempfile import NamedTemporaryFile
 from dicom_node.config.location import ConfigError
 from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
-from dicom_node.intake.inbox import GB
+from dicom_node.intake.inbox import GB, Inbox
 from dicom_node.network.admission import resolve
 from dicom_node.network.contexts import VERIFICATION
 from dicom_node.network.sender import Unreachable, accepted_classes, associate
 from dicom_node.network.tls import tls_context
+from dicom_node.reading.notes import count_images
 from dicom_node.results.kinds import SOP_CLASS_UIDS, Kind
 from dicom_node.service.outages import outage
 from dicom_node.service.recipe import configured_recipe
@@ -23,6 +25,8 @@ from storage import worklist
 from storage.database import UNAVAILABLE, DatabaseError
 from storage.states import State
 from storage.workers import live_workers
+
+_INBOX_LATE_S = 60.0
 
 
 class Grade(StrEnum):
@@ -55,12 +59,12 @@ def check_node(settings: Settings) -> Iterator[Finding]:
     free_gb, reserve_gb = stores.inbox.free_bytes() / GB, stores.inbox.reserve_bytes / GB
     free = f"{free_gb:.1f} GB free; images are refused below {reserve_gb:.1f} GB"
     yield Finding(Grade.OK if stores.inbox.has_room() else Grade.FAILED, "disk", free)
+    yield from _check_inbox(stores.inbox)
     yield _check_store(settings, stores)
     yield from _check_database(stores)
     for name, peer in settings.peers.items():
         yield check_peer(settings, name, peer)
-    if not any(map(settings.route, ["", *settings.senders])):
-        yield Finding(Grade.NOTE, "delivery", "results are stored, and sent nowhere")
+    yield from _check_routes(settings)
 
 
 def check_peer(settings: Settings, name: str, peer: Peer) -> Finding:
@@ -90,6 +94,22 @@ def check_peer(settings: Settings, name: str, peer: Peer) -> Finding:
     return Finding(Grade.OK if echo == 0 else Grade.NOTE, subject, "; ".join(parts))
 
 
+def _check_routes(settings: Settings) -> Iterator[Finding]:
+    if not any(map(settings.route, ["", *settings.senders])):
+        yield Finding(Grade.NOTE, "delivery", "results are stored, and sent nowhere")
+    elif unrouted := [name for name in settings.senders if not settings.route(name)]:
+        detail = f"results of series from {', '.join(unrouted)} are stored, and sent nowhere"
+        yield Finding(Grade.NOTE, "delivery", f'{detail}: give a peer results = "all"')
+
+
+def _check_inbox(inbox: Inbox) -> Iterator[Finding]:
+    """What waits here is in no job yet, so `spinecad jobs` cannot tell of it."""
+    arrivals = inbox.waiting()[0]
+    if arrivals and (age_s := time.time() - arrivals[0].time_ns / 1e9) > _INBOX_LATE_S:
+        detail = f"{count_images(len(arrivals))} safe but not yet indexed, the oldest {age_s / 60:.0f} min"
+        yield Finding(Grade.NOTE, "inbox", f"{detail}: start the node, or see its log")
+
+
 def _check_store(settings: Settings, stores: Stores) -> Finding:
     key = f"check-{secrets.token_hex(8)}"
     try:
@@ -116,6 +136,8 @@ def _check_database(stores: Stores) -> Iterator[Finding]:
         stores.database.close()
     url = stores.database.file or stores.database.url.set(query={})
     yield Finding(Grade.OK, "database", f"{url}; {sum(counts.values()):,} jobs; {workers} workers running")
+    if counts[State.QUEUED] and not workers:
+        yield Finding(Grade.NOTE, "queue", f"{counts[State.QUEUED]} queued, and no worker is running")
     for state in (State.FAILED, State.REFUSED, State.HELD):
         if counts[state]:
             yield Finding(
