@@ -18,7 +18,9 @@ ENV PATH=/opt/spinecad/bin:$PATH SPINECAD_DATA=/data
 USER 10001
 VOLUME /data
 EXPOSE 11112 11180
-HEALTHCHECK --start-period=30s \
-    CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:11180/healthz')"]
+# With web.certificate the port speaks HTTPS, under a name that is not 127.0.0.1.
+HEALTHCHECK --start-period=30s CMD for scheme in http https; do \
+    python -c "import ssl, urllib.request as u; u.urlopen('$scheme://127.0.0.1:11180/healthz', context=ssl._create_unverified_context())" \
+    && exit 0; done; exit 1
 ENTRYPOINT ["spinecad"]
 CMD ["serve"]

@@ -31,6 +31,8 @@ def run(process: Process) -> None:
         build_app(console),
         log_config=None,
         access_log=False,
+        # By default uvicorn would let any local program choose the address that is throttled and audited.
+        proxy_headers="FORWARDED_ALLOW_IPS" in os.environ,
         server_header=False,
         timeout_graceful_shutdown=2,
     )

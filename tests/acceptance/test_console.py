@@ -6,6 +6,7 @@ from itertools import count
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -43,6 +44,21 @@ def pacs(tmp_path):
         yield server
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def drop(page, folder):
+    """As from a file manager."""
+    browser = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 400, "data": dragged})
+
+
 def click_vertebra(page, findings):
     """Through the overview to the vertebra furthest from every mark, and there on its body."""
     marked = np.array([lesion["centre_lps_mm"][2] for lesion in findings["lesions"]])
@@ -72,7 +88,7 @@ def test_a_reader_corrects_an_uploaded_scan_and_the_archive_gets_the_revision(tm
         assert CliRunner().invoke(app, command, input=f"{PASSWORD}\n").exit_code == 0
         log_in(page, "reader1")
 
-        page.set_input_files("#folder", SHARED_CT / "scans" / "hcc-009")
+        drop(page, SHARED_CT / "scans" / "hcc-009")
         page.wait_for_selector(".state.done")
         (first,) = pacs.datasets("SR")
         before = page.request.get("/api/jobs/1/findings").json()
@@ -94,7 +110,7 @@ def test_a_reader_corrects_an_uploaded_scan_and_the_archive_gets_the_revision(tm
         node.wait_for(lambda: node.jobs(state="done", signed=True))
         after = page.request.get("/api/jobs/1/findings").json()
         page.goto("/docs")
-        page.wait_for_selector("text=/dicomweb/studies")
+        page.wait_for_selector("[data-path='/dicomweb/studies']")
 
     (added,) = (lesion for lesion in after["lesions"] if lesion["score"] is None)
     assert abs(added["centre_lps_mm"][2] - z) < 12
@@ -198,6 +214,38 @@ def test_a_site_that_holds_results_sends_only_what_a_reader_signed(tmp_path, pac
         assert node.await_job(series.uid, "unsigned").signed_by is None
         assert not client.get(path).json()["signed"]
         assert len(pacs.files()) == sent
+
+        # The process that takes uploads left torch to its assistants, which do not outlive it.
+        (web,) = node.children("web")
+        assistants = web.children()
+        assert assistants
+        assert not any("torch" in mapped.path for mapped in web.memory_maps())
+        web.kill()
+        node.wait_for(lambda: all(map(has_ended, assistants)))
+
+
+def test_an_administrator_adds_a_user_who_makes_a_token(tmp_path):
+    with RunningNode(tmp_path, workers={"count": 0}) as node, browser_on(node) as page:
+        add_user(node.database, "admin1", Role.ADMINISTRATOR)
+        log_in(page, "admin1")
+        page.goto("/users")
+        page.get_by_label("User name").fill("reader1")
+        page.get_by_label("Full name, for").fill("<b>Reader</b>")
+        page.get_by_label("Password, of").fill(PASSWORD)
+        page.get_by_role("button", name="Add").click()
+        page.wait_for_selector("td:has-text('reader1')")
+        page.get_by_role("button", name="Log out").click()
+        page.wait_for_url("**/login*")
+
+        log_in(page, "reader1")
+        page.get_by_role("link", name="<b>Reader</b>").click()
+        page.get_by_label("What it is for").fill("a script")
+        page.get_by_role("button", name="Make a token").click()
+        script = client_of(node, {"Authorization": f"Bearer {page.wait_for_selector('#token').inner_text()}"})
+        assert script.get("/api/jobs").json() == []
+        page.get_by_role("button", name="Revoke").click()
+        page.wait_for_selector("text=There are none")
+        assert script.get("/api/jobs").status_code == 401
 
 
 def test_orthanc_stores_a_study_by_stow_rs(tmp_path):

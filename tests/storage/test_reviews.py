@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from storage import accounts, audit, jobs, results, retention, reviews
+from storage import accounts, audit, deliveries, holds, jobs, results, retention, reviews
 from storage.accounts import User
 from storage.audit import Actor
 from storage.reviews import RecordLine, Tally
@@ -53,6 +53,18 @@ def test_a_signed_result_stands_until_its_images_say_something_else(database, im
     with database.writing() as connection:
         jobs.finish(connection, claimed, result(fingerprint))
         assert (jobs.current_job(connection, job).result_id == signed_id) == stands
+
+
+def test_a_held_result_is_sent_only_when_it_is_released(database):
+    job = queue_series(database)
+    result_id = publish_next(database, ())
+    with database.writing() as connection:
+        holds.hold(connection, result_id, "pacs")
+    assert (entries(database)[0].state, deliveries.claim(database, "pacs", 60)) == ("unsigned", None)
+    assert retention.forget_finished(database, -1) == 0
+    with database.writing() as connection:
+        deliveries.resend(connection, job, result_id, ["pacs"])
+    assert deliveries.claim(database, "pacs", 60).result_id == result_id
 
 
 def test_the_audit_trail_outlives_a_study(database):
