@@ -60,6 +60,10 @@ class FolderStore:
 
     @contextmanager
     def fetch(self, keys: Sequence[str]) -> Iterator[list[Path]]:
+        # Else a worker that cannot see the store would have every sound series set aside.
+        for folder in {self.root / Path(key).parts[0] for key in keys if "/" in key}:
+            if not folder.is_dir():
+                raise StoreUnavailable(f"store: there is no {folder}; several machines need [s3]")
         paths = [self.root / key for key in keys]
         for path in paths:
             path.stat()

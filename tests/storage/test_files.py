@@ -63,3 +63,8 @@ def test_a_wrong_secret_is_an_outage_not_a_missing_file(seaweed, tmp_path):
 def test_a_server_that_is_down_is_an_outage_not_a_missing_file(tmp_path):
     with pytest.raises(StoreUnavailable), bucket(f"http://127.0.0.1:{free_port()}", tmp_path).fetch(["a"]):
         pass
+
+
+def test_a_store_that_is_on_another_machine_is_an_outage_not_a_missing_file(tmp_path):
+    with pytest.raises(StoreUnavailable, match="s3"), FolderStore(tmp_path).fetch(["images/day/a.dcm"]):
+        pass
