@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +14,7 @@ from storage.states import State
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from dicom_node.config.settings import Settings
     from storage.worklist import Entry, Search
 
 app = typer.Typer()
@@ -87,6 +89,7 @@ def retry(
     import storage.jobs
     from storage import audit
 
+    _checked_settings(config, data)
     search = _search(job, accession, patient, dates, state, model_version)
     with connect(database_of(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
@@ -107,12 +110,10 @@ def resend(
     state: InState = None,
 ) -> None:
     """Send stored results again, with the same UIDs."""
-    from dicom_node.config.loading import load_settings
     from dicom_node.service.resending import CannotResend, resend_result
     from storage import audit
 
-    with config_errors():
-        settings = load_settings(config, data=data)
+    settings = _checked_settings(config, data)
     search = _search(job, accession, patient, dates, state, None)
     with connect(database_of(config, data), writing=True) as connection:
         failed = False
@@ -141,6 +142,7 @@ def cancel(
     """Give up sending results that are still waiting, or were refused. They stay stored."""
     from storage import audit, deliveries
 
+    _checked_settings(config, data)
     search = _search(job, accession, patient, dates, state, None)
     with connect(database_of(config, data), writing=True) as connection:
         for entry in _selected(connection, search):
@@ -148,6 +150,14 @@ def cancel(
             audit.record(connection, command_line_actor(), "cancelled", entry.id, ", ".join(names))
             done = f"will not be sent to {', '.join(names)}" if names else "has nothing waiting to be sent"
             typer.echo(f"Job {entry.id} {done}.")
+
+
+def _checked_settings(config: Path | None, data: Path | None) -> "Settings":
+    """With `data` or `database` mistyped, a command would change another node's queue."""
+    from dicom_node.config.loading import load_settings
+
+    with config_errors():
+        return load_settings(config, data=data)
 
 
 def _selected(connection: "Connection", search: "Search") -> list["Entry"]:

@@ -4,7 +4,15 @@ import ipaddress
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from dicom_node.config.location import ConfigError
 from dicom_node.results.kinds import DEFAULT_KINDS, Kind
@@ -84,7 +92,12 @@ def with_destination(peers: dict[str, Peer], address: str) -> dict[str, Peer]:
     parts = re.fullmatch(r"(.+)@\[?([^@\]]+)\]?:(\d+)", address.strip())
     if parts is None:
         raise ConfigError(f"--send-to takes AE@HOST:PORT, such as PACS@10.0.0.5:104, not {address!r}")
-    new = Peer(ae_title=parts[1], host=parts[2], port=int(parts[3]), may_send=False)
+    try:
+        new = Peer(ae_title=parts[1], host=parts[2], port=int(parts[3]), may_send=False)
+    except ValidationError as error:
+        # Named as keys, its parts would be taken for the node's own `ae_title` and `port`.
+        problems = "; ".join(problem["msg"].removeprefix("Value error, ") for problem in error.errors())
+        raise ConfigError(f"--send-to {address}: {problems}") from None
     for name, peer in peers.items():
         if str(peer) == str(new):
             return peers | {name: peer.model_copy(update={"results": "all"})}

@@ -43,6 +43,13 @@ def test_an_empty_search_does_not_act_on_every_job(database, tmp_path, words):
     assert run("retry", "--data", tmp_path, *words).exit_code == 2
 
 
+@pytest.mark.parametrize("command", ["retry", "resend", "cancel"])
+def test_a_mistyped_key_stops_a_command_that_changes_the_queue(database, tmp_path, command):
+    (config := tmp_path / "node.toml").write_text('databse = "postgresql://db/spinecad"')
+    stopped = run(command, 1, "--config", config, "--data", tmp_path)
+    assert stopped.exit_code == 2 and "Did you mean 'database'?" in stopped.stderr
+
+
 def imported_by(code):
     script = f"import sys\n{code}\nprint(*sys.modules)"
     return set(

@@ -121,3 +121,8 @@ def test_no_error_quotes_a_secret(config):
 def test_send_to_names_its_form():
     with pytest.raises(ConfigError, match="AE@HOST:PORT"):
         load_settings(send_to=["localhost:104"])
+
+
+def test_a_bad_part_of_send_to_is_not_blamed_on_the_nodes_own_key():
+    with pytest.raises(ConfigError, match=r"^--send-to PACS@localhost:99999: .* 65535$"):
+        load_settings(send_to=["PACS@localhost:99999"])
