@@ -33,6 +33,7 @@ def findings_json(
         "reason": findings.reason,
         "headline": result and wording.headline(result),
         "report_text": result and wording.report_text(result),
+        "signed_by": sign_off and sign_off.reader,
         "notes": findings.notes,
         "study_uid": result and result.images.header.text("StudyInstanceUID"),
         "series_uid": result and result.images.series_uid,

@@ -16,7 +16,8 @@ from dicom_node.review.unpacked import Unpacked
 from pipeline.findings import Lesion
 from pipeline.geometry import Floats, Point
 
-_MOST_PIXELS = 512
+_MOST_PIXELS = 320
+"""Enough for the source's own pixels close up. Zoomed out, more would make scrolling lag."""
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,7 @@ def test_a_reader_corrects_an_uploaded_scan_and_the_archive_gets_the_revision(tm
         page.goto("/docs")
         page.wait_for_selector("[data-path='/dicomweb/studies']")
 
+    assert (before["signed_by"], after["signed_by"]) == (None, "Reader^Test")
     (added,) = (lesion for lesion in after["lesions"] if lesion["score"] is None)
     assert abs(added["centre_lps_mm"][2] - z) < 12
     kept = [lesion["tracking_uid"] for lesion in before["lesions"][1:]]

@@ -77,8 +77,8 @@ function showPictures() {
   const rings = shown().map((mark) => ({ number: mark.number, centre: mark.centre_lps_mm, kind: kindOf(mark), selected: mark.number === selected }));
   overview.draw(rings, cursor);
   for (const view of views) {
-    view.draw();
     view.load();
+    view.draw();
   }
 }
 

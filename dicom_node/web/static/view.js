@@ -11,8 +11,12 @@ export class View {
   // `page` gives query(plane), outlines() and cursor(), and hears scroll, drag and click.
   constructor(figure, path, page) {
     Object.assign(this, { figure, path, page, plane: figure.id, canvas: figure.querySelector("canvas") });
-    this.pen = this.canvas.getContext("2d");
-    new ResizeObserver(() => this.draw()).observe(figure);
+    this.pen = this.canvas.getContext("2d", { alpha: false });
+    new ResizeObserver(() => {
+      this.canvas.width = this.canvas.clientWidth * devicePixelRatio;
+      this.canvas.height = this.canvas.clientHeight * devicePixelRatio;
+      this.draw();
+    }).observe(figure);
     let turned = 0;
     this.canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
@@ -52,10 +56,7 @@ export class View {
     const { canvas, pen, slice } = this;
     const scale = this.pixelsPerMm * devicePixelRatio;
     const [half, pixel] = [slice.size_mm / 2, 1 / this.pixelsPerMm];
-    canvas.width = canvas.clientWidth * devicePixelRatio;
-    canvas.height = canvas.clientHeight * devicePixelRatio;
     pen.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
-    pen.imageSmoothingQuality = "high";
     pen.drawImage(this.image, -half, -half, 2 * half, 2 * half);
     for (const { number, colour, selected, dashed } of this.page.outlines()) {
       if (!slice.outlines[number]) continue;
