@@ -19,7 +19,7 @@ from pipeline.volume import Mask, Outline, Volume
 
 # Candidates that the network finds this likely may be fragments of one lesion. It is not the user's
 # threshold, so that moving that only ever adds or removes whole findings.
-LIKELY = 0.4
+LIKELY = 0.7
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from pipeline.stages.detections import detect_pieces
 from pipeline.stages.features import describe
 from pipeline.stages.level_set import Detection, outline_lesion
 from pipeline.stages.merge_2d import merge_pieces
-from pipeline.stages.merge_3d import join_sections
+from pipeline.stages.merge_3d import SMALLEST_ML, join_sections
 from pipeline.stages.subsegments import split_sections
 
 
@@ -36,6 +36,7 @@ def detect(anatomy: Anatomy, begin: Callable[[str], None] = lambda stage: None) 
     in_2d = merge_pieces(initial)
     in_3d = join_sections(in_2d, density.grid)
     begin("level_set")
-    detections = [outline_lesion(density, seed) for seed in in_3d]
+    outlined = (outline_lesion(density, seed) for seed in in_3d)
+    detections = [each for each in outlined if each.outline.volume_ml(density.grid.geometry) >= SMALLEST_ML]
     begin("features")
     return TierOne(density, detections, describe(anatomy, density, detections))

@@ -10,6 +10,9 @@ from pipeline.grid import Grid
 from pipeline.stages.merge_2d import Detections2D
 from pipeline.volume import Outline
 
+# A sphere 5 mm across. Healthy marrow is full of smaller dense dots.
+SMALLEST_ML = 0.06
+
 
 @dataclass(frozen=True)
 class Merge3DParameters:
@@ -20,8 +23,6 @@ class Merge3DParameters:
     smoothness: float = 0.2
     saddle: float = 0.85
     """Two foci are one when the sections between them stay above this share of the higher."""
-    smallest_ml: float = 0.06
-    """A sphere 5 mm across."""
 
 
 def join_sections(
@@ -48,5 +49,5 @@ def join_sections(
     return [
         Outline(tuple(side.start for side in box), labels[box] == label)
         for label, box in enumerate(boxes)
-        if label and volume_ml[label] >= parameters.smallest_ml
+        if label and volume_ml[label] >= SMALLEST_ML
     ]
