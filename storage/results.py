@@ -35,6 +35,9 @@ class NewResult:
     """Its key in the file store, ending in "/"."""
     objects: tuple[StoredObject, ...]
     reader: str | None = None
+    caveat: str | None = None
+    notes: tuple[str, ...] = ()
+    """For the series' history."""
 
 
 def objects_of(result: Row) -> list[StoredObject]:
@@ -43,12 +46,15 @@ def objects_of(result: Row) -> list[StoredObject]:
 
 def add_result(connection: Connection, series_id: int, result: NewResult) -> int:
     values = {**vars(result), "objects": [vars(stored) for stored in result.objects]}
+    del values["notes"]
     result_id = connection.execute(
         insert(results).values(**values, series_id=series_id, created_at=NOW).returning(results.c.id)
     ).scalar_one()
     trash.spare(connection, result.folder)
-    said = result.reason or f"{result.lesions} lesions"
+    said = result.reason or ", ".join(filter(None, [f"{result.lesions} lesions", result.caveat]))
     events.record(connection, series_id, "result", f"{result_id}, {result.outcome}: {said}")
+    for note in result.notes:
+        events.record(connection, series_id, "note", note)
     return result_id
 
 

@@ -150,6 +150,7 @@ results = Table(
     _text("outcome"),
     Column("reason", _Text),
     _count("lesions"),
+    Column("caveat", _Text),  # a few words that go wherever the number of lesions is shown
     _text("fingerprint"),  # equal for results that say the same about the same images and patient
     _text("folder"),
     Column("objects", JSON, nullable=False),

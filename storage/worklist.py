@@ -81,6 +81,7 @@ class Entry:
     reason: str | None
     outcome: str | None
     lesions: int | None
+    caveat: str | None
     instances: int
     series_uid: str
     study_uid: str
@@ -118,7 +119,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         *series.c,
         *studies.c["study_uid", "patient_id", "patient_name", "accession", "study_date"],
         *jobs.c["model", "settings", "error"],
-        *results.c["outcome", "lesions", "published_at", "reader"],
+        *results.c["outcome", "lesions", "caveat", "published_at", "reader"],
         jobs.c.state.label("job_state"),
         results.c.id.label("result_id"),
         results.c.reason.label("result_reason"),
@@ -216,6 +217,7 @@ def _entry(row: Row, sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str
         "reason": _reason(row, sent_to, recipes),
         "outcome": row.outcome if published else None,
         "lesions": row.lesions if published and row.outcome != "not_analysed" else None,
+        "caveat": row.caveat if published else None,
         "result_id": row.result_id if published else None,
         "signed_by": row.reader if published else None,
         "received_at": row.first_image_at,

@@ -35,7 +35,7 @@ def print_table(entries: list[Entry], total: int) -> None:
     if not entries:
         typer.echo("No jobs.")
         return
-    rows = [[_shorten(_printable(cell)) for cell in _cells(entry)] for entry in entries]
+    rows = [[*(_shorten(_printable(cell)) for cell in _cells(entry)), _outcome(entry)] for entry in entries]
     widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
     typer.secho("  ".join(map(str.ljust, _HEADINGS, widths)).rstrip(), bold=True)
     indent = " " * (widths[0] + 2)
@@ -84,14 +84,14 @@ def _cells(entry: Entry) -> tuple[str, ...]:
         entry.accession,
         entry.description or entry.modality,
         str(entry.instances),
-        _outcome(entry),
     )
 
 
 def _outcome(entry: Entry) -> str:
-    if entry.outcome == "findings":
-        return f"{entry.lesions} lesion{'s' * (entry.lesions != 1)}"
-    return {"no_findings": "nothing found", "not_analysed": "NOT ANALYSED"}.get(entry.outcome or "", "")
+    if entry.lesions is None:
+        return "NOT ANALYSED" if entry.outcome else ""
+    found = f"{entry.lesions} lesion{'s' * (entry.lesions != 1)}" if entry.lesions else "none found"
+    return f"{found}, {entry.caveat}" if entry.caveat else found
 
 
 def _printable(text: str) -> str:

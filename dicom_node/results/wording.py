@@ -63,7 +63,14 @@ def brief(findings: Findings) -> str:
     if findings.outcome is Outcome.NOT_ANALYSED:
         return "NOT ANALYSED"
     found = counted(len(findings.lesions), "lesion") if findings.lesions else "none found"
-    return found + (", part unexamined" if findings.not_examined else ", see notes" if findings.notes else "")
+    return ", ".join(filter(None, [found, brief_caveat(findings)]))
+
+
+def brief_caveat(findings: Findings) -> str | None:
+    """What a list must say beside the number of lesions."""
+    if findings.outcome is Outcome.NOT_ANALYSED:
+        return None
+    return "part unexamined" if findings.not_examined else "see notes" if findings.notes else None
 
 
 def stamp(result: Result) -> str:

@@ -13,6 +13,7 @@ from dicom_node.reading.source import Source
 from dicom_node.results.findings_json import findings_json
 from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import Revision, SignOff, build_objects
+from dicom_node.results.wording import brief_caveat
 from dicom_node.review.proposals import PROPOSALS_FILE, encode_proposals
 from dicom_node.service.stores import ABANDONED_S, Stores
 from pipeline.findings import Findings
@@ -64,6 +65,8 @@ def file_result(
             for each in objects
         ),
         reader=sign_off.reader if sign_off else None,
+        caveat=brief_caveat(findings),
+        notes=findings.notes,
     )
 
 

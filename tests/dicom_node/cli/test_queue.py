@@ -6,7 +6,14 @@ from typer.testing import CliRunner
 
 from dicom_node.cli.main import app
 from dicom_node.config.location import open_database
+from dicom_node.config.settings import Settings
+from dicom_node.reading.notes import shortfall_notes
+from dicom_node.reading.scan import read_scan
+from dicom_node.service.filing import file_result
+from dicom_node.service.stores import open_stores
+from pipeline.findings import Findings, NotExamined
 from tests.storage.rows import entries, publish_next, queue_series
+from tests.tiny_ct import tiny_series
 
 
 def run(*words):
@@ -48,6 +55,26 @@ def test_a_mistyped_key_stops_a_command_that_changes_the_queue(database, tmp_pat
     (config := tmp_path / "node.toml").write_text('databse = "postgresql://db/spinecad"')
     stopped = run(command, 1, "--config", config, "--data", tmp_path)
     assert stopped.exit_code == 2 and "Did you mean 'database'?" in stopped.stderr
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ({}, "none found"),
+        ({"not_examined": (NotExamined((0.0, 5.0), "metal"),)}, "none found, part unexamined"),
+        ({"notes": tuple(shortfall_notes(6, 12))}, "none found, see notes"),
+        ({"reason": "no spine", "notes": ("A note.",)}, "NOT ANALYSED"),
+    ],
+)
+def test_none_found_never_covers_what_was_not_examined(tmp_path, said, shown):
+    stores = open_stores(Settings(data=tmp_path / "data"))
+    stores.database.migrate()
+    scan, findings = read_scan(tiny_series(tmp_path / "ct").files), Findings(0.5, "m", **said)
+    job = queue_series(stores.database)
+    publish_next(stores.database, [], file_result(stores, job, [], scan.source, scan.volume, findings))
+    assert run("jobs", "--data", tmp_path / "data").stdout.splitlines()[1].endswith(f"  {shown}")
+    history = run("jobs", job, "--data", tmp_path / "data").stdout
+    assert f"  {shown}\n" in history and all(note in history for note in findings.notes)
 
 
 def imported_by(code):

@@ -3,7 +3,7 @@ import re
 from dataclasses import replace
 
 from storage.images import SeriesTags, StudyTags
-from tests.storage.rows import add, image, publish_next, queue_series
+from tests.storage.rows import add, image, publish_next, queue_series, result
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -75,3 +75,10 @@ def test_markup_and_formulas_in_a_header_stay_text(console, administrator):
     text = administrator.get("/api/jobs.csv").content.decode("utf-8-sig")
     _, row = csv.DictReader(text.splitlines(keepends=True))
     assert (row["patient_id"], row["patient_name"], row["accession"]) == ("'=1+1", MARKUP, "' @x\",\n-y")
+
+
+def test_an_outcome_is_shown_with_its_caveat(console, reader):
+    queue_series(console.database)
+    publish_next(console.database, made=replace(result(outcome="no_findings"), lesions=0, caveat="see notes"))
+    for path in ("/", "/jobs/1", "/api/jobs", "/api/jobs.csv"):
+        assert "see notes" in reader.get(path).text, path
