@@ -28,10 +28,10 @@ CLAIMS = 200
 def add_finished(database: Database, count: int) -> None:
     """Delivered series, numbered beyond the queued ones."""
     rows: dict[str, Callable[[int], dict[str, object]]] = {
-        "studies": lambda n: {"study_uid": f"1.{n}", "patient_words": f"patient {n}", "changed_at": 0},
+        "studies": lambda n: {"study_uid": f"1.{n}", "changed_at": 0},
         "series": lambda n: (
             {"study_id": n, "series_uid": f"2.{n}", "first_image_at": 0, "last_image_at": 0}
-            | {"settled": True, "choice": "chosen", "deliverable": True}
+            | {"settled": True, "choice": "chosen", "deliverable": True, "patient_words": f"patient {n}"}
         ),
         "results": lambda n: {
             "series_id": n,

@@ -84,6 +84,13 @@ def images_of(connection: Connection, series_id: int) -> list[Row]:
     return list(connection.execute(query.order_by(instances.c.sop_uid)))
 
 
+def list_under(connection: Connection, series_id: int, tags: StudyTags) -> None:
+    """Set the patient, accession and date under which a series is listed and found."""
+    values = {name: getattr(tags, name) for name in ("patient_id", "patient_name", "accession", "study_date")}
+    words = fold(f"{tags.patient_id} {tags.patient_name}")
+    connection.execute(update(series).where(series.c.id == series_id).values(**values, patient_words=words))
+
+
 def _lock_study(connection: Connection, tags: StudyTags, review_in_s: float) -> int:
     times = {"review_at": NOW + review_in_s, "changed_at": NOW}
     upsert = _insert(connection, studies).values(**_study_values(tags), **times)
@@ -93,7 +100,7 @@ def _lock_study(connection: Connection, tags: StudyTags, review_in_s: float) -> 
 
 
 def _study_values(tags: StudyTags) -> dict[str, str]:
-    return {**vars(tags), "patient_words": fold(f"{tags.patient_id} {tags.patient_name}")}
+    return {"study_uid": tags.study_uid, "description": tags.description}
 
 
 def _series_id(connection: Connection, study_id: int, first: Image) -> int:
@@ -152,6 +159,7 @@ def _add_to_series(connection: Connection, study_id: int, series_id: int, group:
     if replaced or new:
         _unsettle(connection, series_id)
         connection.execute(update(series).where(this).values(**vars(group[-1].series)))
+        list_under(connection, series_id, group[-1].study)
     if replaced:
         _note_replacement(connection, study_id, series_id, replaced, newest)
     # A sender that starts again from the first image is still at work, but a finished series stays finished.

@@ -98,11 +98,11 @@ def _analysed_and_signed() -> ColumnElement[bool]:
 
 
 def signed_cases(connection: Connection) -> list[Row]:
-    """The last signed review of each series, with its result's `folder` and its study's identifiers."""
+    """The last signed review of each series, with its result's `folder`, `patient_id` and `study_uid`."""
     sources = reviews.join(results, results.c.id == reviews.c.result_id)
     last = select(func.max(reviews.c.id)).select_from(sources).where(_analysed_and_signed())
     query = (
-        select(reviews, results.c.folder, *studies.c["patient_id", "study_uid"])
+        select(reviews, results.c.folder, series.c.patient_id, studies.c.study_uid)
         .select_from(sources.join(series, series.c.id == reviews.c.series_id).join(studies))
         # A series with no images left has been moved to the study that it belongs to.
         .where(reviews.c.id.in_(last.group_by(reviews.c.series_id).correlate(None)), series.c.instances > 0)

@@ -85,18 +85,12 @@ studies = Table(
     metadata,
     _id(),
     Column("study_uid", _Text, nullable=False, unique=True),
-    _text("patient_id"),
-    _text("patient_name"),
-    _text("patient_words"),  # ID and name, folded for searching
-    _text("accession"),
-    _text("study_date"),  # YYYYMMDD
     _text("description"),
     # Identities that the sender has since corrected. Nothing goes out under one of them.
     Column("retired_identities", JSON, nullable=False, default=[]),
     Column("review_at", Double),  # when to look at the study next; null while nothing is awaited
     Column("changed_at", Double, nullable=False, index=True),
     _flag("keep"),  # exempt from retention
-    Index(None, "study_date"),
     Index(None, "review_at", **_where("review_at IS NOT NULL")),
 )
 
@@ -106,6 +100,12 @@ series = Table(
     _id(),
     _owner("study_id", "studies"),
     _text("series_uid"),
+    # As its own images give them: series that share a study UID may name different patients.
+    _text("patient_id"),
+    _text("patient_name"),
+    _text("patient_words"),  # ID and name, folded for searching
+    _text("accession"),
+    _text("study_date"),  # YYYYMMDD
     _text("modality"),
     _text("description"),
     _text("sender"),
@@ -118,6 +118,7 @@ series = Table(
     _flag("deliverable"),  # its published result still describes its images
     CheckConstraint("choice IN ('pending', 'chosen', 'skipped', 'held')", name="choice"),
     UniqueConstraint("series_uid", "study_id"),
+    Index(None, "study_date"),
     # Users quote these numbers, so retention must not free one for another series.
     sqlite_autoincrement=True,
 )

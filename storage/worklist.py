@@ -117,7 +117,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), error))
     query = select(
         *series.c,
-        *studies.c["study_uid", "patient_id", "patient_name", "accession", "study_date"],
+        studies.c.study_uid,
         *jobs.c["model", "settings", "error"],
         *results.c["outcome", "lesions", "caveat", "published_at", "reader"],
         jobs.c.state.label("job_state"),
@@ -160,17 +160,15 @@ def delivery_troubles(connection: Connection) -> dict[str, str | None]:
 
 
 def _of_patient(words: str) -> list[ColumnElement[bool]]:
-    return [studies.c.patient_words.contains(word, autoescape=True) for word in fold(words).split()]
+    return [series.c.patient_words.contains(word, autoescape=True) for word in fold(words).split()]
 
 
 def _named_by(text: str) -> ColumnElement[bool]:
-    in_study = or_(
+    return or_(
         and_(true(), *_of_patient(text)),
-        func.lower(studies.c.accession) == func.lower(text),
-        studies.c.study_uid == text,
-    )
-    return series.c.study_id.in_(select(studies.c.id).where(in_study).correlate(None)) | (
-        series.c.series_uid == text
+        func.lower(series.c.accession) == func.lower(text),
+        series.c.study_id.in_(select(studies.c.id).where(studies.c.study_uid == text).correlate(None)),
+        series.c.series_uid == text,
     )
 
 
@@ -189,7 +187,7 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
     exact = (
         (series.c.id, search.id),
         (series.c.series_uid, search.series_uid),
-        (func.lower(studies.c.accession), search.accession and func.lower(search.accession.strip())),
+        (func.lower(series.c.accession), search.accession and func.lower(search.accession.strip())),
         (STATE, search.state),
     )
     conditions = [field == value for field, value in exact if value is not None]
@@ -202,12 +200,10 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
         conditions.append(series.c.id < search.before_id)
     if search.first_date or search.last_date:
         first, last = search.first_date or date(1000, 1, 1), search.last_date or date.max
-        conditions.append(studies.c.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}"))
+        conditions.append(series.c.study_date.between(f"{first:%Y%m%d}", f"{last:%Y%m%d}"))
     if search.model:
         conditions.append(_has_job(jobs.c.model == search.model))
-    by_study = search.accession is not None or search.patient or search.first_date or search.last_date
-    sources = series.join(studies) if by_study else series
-    return select(column).select_from(sources).where(*conditions)
+    return select(column).select_from(series).where(*conditions)
 
 
 def _entry(row: Row, sent_to: tuple[DeliveryStatus, ...], recipes: set[tuple[str, str]]) -> Entry:

@@ -76,13 +76,18 @@ def _describe(arrival: Arrival) -> Image:
     )
 
 
-def _from_header(header: Header) -> dict[str, Any]:
+def study_tags(header: Header) -> StudyTags:
     who, tags = header.identity, header.tags
     study = (header.study_uid, who.patient_id, who.patient_name, who.accession_number)
     # Old equipment writes 1998.03.14 (PS3.5 6.2).
     date = "".join(filter(str.isdigit, header.study_date))[:8]
+    return StudyTags(*map(_cut, (*study, date, tags.get("StudyDescription", ""))))
+
+
+def _from_header(header: Header) -> dict[str, Any]:
+    tags = header.tags
     return {
-        "study": StudyTags(*map(_cut, (*study, date, tags.get("StudyDescription", "")))),
+        "study": study_tags(header),
         "series": SeriesTags(
             *map(_cut, (header.series_uid, header.modality, tags.get("SeriesDescription", "")))
         ),

@@ -10,10 +10,11 @@ from sqlalchemy import Connection
 
 from dicom_node import choice
 from dicom_node.config.settings import Settings
+from dicom_node.intake.indexer import study_tags
 from dicom_node.planning.completeness import Wholeness
 from dicom_node.planning.members import Member, read_member
 from pipeline.findings import Outcome
-from storage import jobs, results, studies
+from storage import images, jobs, results, studies
 from storage.jobs import Recipe
 from storage.studies import Choice, Decision
 
@@ -106,6 +107,8 @@ class Reviewer:
             because = "more of the study may come" if whole else member.completeness.because
             return Decision(Choice.CHOSEN, f"waiting: {because}", row.settled)
         if result and result.published_at is None:
+            # The last image to come named the series, and that image may since have left for another study.
+            images.list_under(connection, row.id, study_tags(member.verdict.header))
             hold = self.settings.review.hold and result.reader is None
             results.publish(connection, result, self.settings.route(row.sender), hold=hold)
         return Decision(Choice.CHOSEN, deliverable=result is not None)

@@ -7,6 +7,11 @@ def current(database):
     return [(row.sop_uid, row.sha256) for row in table(database, "instances") if row.current]
 
 
+def patient_and_retired(database):
+    (entry,), (study,) = entries(database), table(database, "studies")
+    return entry.patient_id, study.retired_identities
+
+
 def test_a_resend_changes_nothing_and_its_file_is_named_as_a_copy(database):
     queue_series(database)
     again = image()
@@ -34,13 +39,9 @@ def test_a_corrected_patient_retires_the_old_identity_until_it_is_corrected_back
     wrong, right = StudyTags("s", patient_id="WRONG"), StudyTags("s", patient_id="RIGHT")
     add(database, image(study=wrong, identity="wrong"))
     add(database, image(study=right, identity="right", content="b"))
-    assert [(row.patient_id, row.retired_identities) for row in table(database, "studies")] == [
-        ("RIGHT", ["wrong"])
-    ]
+    assert patient_and_retired(database) == ("RIGHT", ["wrong"])
     add(database, image(study=wrong, identity="wrong"))
-    assert [(row.patient_id, row.retired_identities) for row in table(database, "studies")] == [
-        ("WRONG", ["right"])
-    ]
+    assert patient_and_retired(database) == ("WRONG", ["right"])
 
 
 def test_an_image_that_comes_again_in_another_study_leaves_the_first(database):
@@ -62,7 +63,5 @@ def test_a_correction_in_the_same_batch_as_the_original_counts_and_counts_once(d
     batch = [image(study=wrong, identity="wrong"), image(study=right, identity="right", content="b")]
     for _ in range(2):
         add(database, *batch)
-        assert [(row.patient_id, row.retired_identities) for row in table(database, "studies")] == [
-            ("RIGHT", ["wrong"])
-        ]
+        assert patient_and_retired(database) == ("RIGHT", ["wrong"])
         assert [row.kind for row in table(database, "events")] == ["receiving", "corrected"]

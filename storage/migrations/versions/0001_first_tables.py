@@ -14,11 +14,6 @@ def upgrade() -> None:
         "studies",
         sa.Column("id", _Id, nullable=False),
         sa.Column("study_uid", sa.Text(), nullable=False),
-        sa.Column("patient_id", sa.Text(), nullable=False),
-        sa.Column("patient_name", sa.Text(), nullable=False),
-        sa.Column("patient_words", sa.Text(), nullable=False),
-        sa.Column("accession", sa.Text(), nullable=False),
-        sa.Column("study_date", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("retired_identities", sa.JSON(), nullable=False),
         sa.Column("review_at", sa.Double(), nullable=True),
@@ -36,7 +31,6 @@ def upgrade() -> None:
         sqlite_where=sa.text("review_at IS NOT NULL"),
         postgresql_where=sa.text("review_at IS NOT NULL"),
     )
-    op.create_index(op.f("ix_studies_study_date"), "studies", ["study_date"], unique=False)
     op.create_table(
         "trash",
         sa.Column("key", sa.Text(), nullable=False),
@@ -56,6 +50,11 @@ def upgrade() -> None:
         sa.Column("id", _Id, nullable=False),
         sa.Column("study_id", _Id, nullable=False),
         sa.Column("series_uid", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("patient_name", sa.Text(), nullable=False),
+        sa.Column("patient_words", sa.Text(), nullable=False),
+        sa.Column("accession", sa.Text(), nullable=False),
+        sa.Column("study_date", sa.Text(), nullable=False),
         sa.Column("modality", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("sender", sa.Text(), nullable=False),
@@ -77,6 +76,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_series_study_id"), "series", ["study_id"], unique=False)
+    op.create_index(op.f("ix_series_study_date"), "series", ["study_date"], unique=False)
     op.create_table(
         "events",
         sa.Column("id", _Id, nullable=False),

@@ -246,8 +246,23 @@ def test_a_series_that_is_moved_to_another_study_takes_its_result_along(node, tm
 
 def test_a_copy_of_a_series_under_another_patient_gets_its_own_result(node, tmp_path, study):
     for patient_id in ("WRONG", "RIGHT"):
-        node.send(tiny_series(tmp_path / patient_id, PatientID=patient_id, **study).files)
+        who = {"PatientID": patient_id, "PatientName": f"{patient_id}^A", "AccessionNumber": f"A{patient_id}"}
+        node.send(tiny_series(tmp_path / patient_id, **who, **study).files)
         assert len(node.finish()) == 1
+    for job, who in enumerate(("WRONG", "RIGHT"), 1):
+        for search in ({"id": job}, {"patient": who}, {"text": who}, {"accession": f"A{who}"}):
+            (entry,) = entries(node.database, **search)
+            assert (entry.id, entry.patient_id, entry.patient_name) == (job, who, f"{who}^A")
+
+
+def test_a_series_is_listed_under_its_own_patient_once_a_stray_image_has_left(node, tmp_path):
+    series = tiny_series(tmp_path / "ct", 8, PatientID="OWN")
+    node.send(series.files[:-1] + series.edited(tmp_path / "stray", PatientID="OTHER").files[-1:])
+    moved = series.edited(tmp_path / "moved", PatientID="OTHER", StudyInstanceUID=generate_uid())
+    node.send(moved.files[-1:])
+    node.finish()
+    (entry,) = entries(node.database, id=1)
+    assert (entry.outcome, entry.patient_id) == ("findings", "OWN")
 
 
 def test_a_series_that_names_two_patients_is_held(node, tmp_path):
