@@ -96,10 +96,16 @@ def publish(connection: Connection, result: Row, destinations: Sequence[str], *,
 
 
 def _displaced_by(series_id: int) -> ColumnElement[bool]:
-    """A series' own results, those from a study that its images have left, and its study's "not analysed"."""
+    """A series' own results, those from a study that its images have left, and "not analysed" in its study.
+
+    Another patient's "not analysed" stands, unless its series is held because that patient is in doubt.
+    """
     this, other = series.alias(), series.alias()
     others = select(other.c.id).where(this.c.id == series_id)
-    in_study = others.where(other.c.study_id == this.c.study_id)
+    in_study = others.where(
+        other.c.study_id == this.c.study_id,
+        (other.c.patient_id == this.c.patient_id) | (other.c.choice == "held"),
+    )
     emptied = others.where(other.c.series_uid == this.c.series_uid, other.c.instances == 0)
     owner = results.c.series_id
     return owner.in_(union(in_study, emptied)) & or_(

@@ -265,6 +265,27 @@ def test_a_series_is_listed_under_its_own_patient_once_a_stray_image_has_left(no
     assert (entry.outcome, entry.patient_id) == ("findings", "OWN")
 
 
+@pytest.mark.parametrize("reason", [None, "no spine"])
+def test_one_patients_result_leaves_anothers_not_analysed_to_be_sent(node, tmp_path, study, reason):
+    for patient_id, why in (("FIRST", "no spine"), ("SECOND", reason)):
+        node.send(tiny_series(tmp_path / patient_id, PatientID=patient_id, **study).files)
+        node.wait(INCOMPLETE_S)
+        node.analyse(why)
+    assert sorted(node.deliver()) == [1, 2]
+    assert [row.replaced_by_id for row in table(node.database, "results")] == [None, None]
+
+
+def test_not_analysed_under_a_patient_who_was_corrected_is_replaced(node, tmp_path, study):
+    node.send(tiny_series(tmp_path / "a", **study).files)
+    node.wait(INCOMPLETE_S)
+    node.analyse("no spine")
+    second = tiny_series(tmp_path / "b", **study)
+    node.send(second.files)
+    node.send(second.edited(tmp_path / "b2", PatientID="RIGHT").files)
+    assert (node.finish(), node.states()) == ([2], ["held", "done"])
+    assert [row.state for row in table(node.database, "deliveries")] == ["cancelled", "sent"]
+
+
 def test_a_series_that_names_two_patients_is_held(node, tmp_path):
     series = tiny_series(tmp_path / "ct")
     node.send(series.files[:3] + series.edited(tmp_path / "other", PatientID="OTHER").files[3:])
