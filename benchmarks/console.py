@@ -108,7 +108,7 @@ def main() -> None:
 
         print("| What | Median, ms | Slowest, ms |\n| --- | --- | --- |")
         in_browser(node, job.id, outlined)
-        users = {"nobody uses the console": lambda: time.sleep(1), "a reader scrolls without pause": scroll}
+        users = {"nobody uses the console": lambda: time.sleep(1), "slices are fetched 50 ms apart": scroll}
         rounds = [
             [reception_rate(node, folder / "sent", user) for user in users.values()] for _ in range(ROUNDS)
         ]

@@ -42,8 +42,8 @@ def run(process: Process) -> None:
     deadline = time.monotonic() + _START_S
     while not process.board[RECEIVER].serving and time.monotonic() < deadline:
         time.sleep(0.05)
-    # Reception comes first; a reader still comes before the workers.
-    os.nice(min(settings.workers.nice, 2))
+    # When the processor is short, reception comes first.
+    os.nice(settings.workers.nice)
     host, port = listener.getsockname()[:2]
     server = uvicorn.Server(config)
     # Off the main thread, uvicorn leaves the signals to us.
