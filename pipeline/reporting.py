@@ -14,6 +14,7 @@ from pipeline.levels import place_lesion
 from pipeline.measurement import measure
 from pipeline.model import Model
 from pipeline.stages.level_set import Detection
+from pipeline.stages.merge_3d import SMALLEST_ML
 from pipeline.tier_one import TierOne
 from pipeline.volume import Mask, Outline, Volume
 
@@ -72,6 +73,8 @@ def _one_per_lesion(scored: Scored) -> list[tuple[Detection, float, Floats | Non
     likely = np.array([index for index, scores in views.items() if scores.mean() >= LIKELY], dtype=int)
     joined = []
     for group, whole in join_fragments(density, [detections[index] for index in likely]):
+        if whole.outline.volume_ml(density.grid.geometry) < SMALLEST_ML:
+            continue  # outlined afresh, it was a fleck of cortex
         members = likely[group]
         best = max((views[index] for index in members), key=np.mean)
         joined.append((whole, float(scored.committee_scores[members].max()), best))

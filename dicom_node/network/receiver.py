@@ -162,7 +162,7 @@ class Receiver(ThreadedAssociationServer):
     def _on_acse(self, event: evt.Event, connection: Connection, transfer: str) -> None:
         """A release is noted before it is answered, so that a node which then stops still knows of it."""
         # A sender that was refused an image has given up, not finished.
-        if isinstance(event.primitive, A_RELEASE) and connection.statuses == {Status.SUCCESS}:
+        if isinstance(event.primitive, A_RELEASE) and connection.statuses == {Status.SUCCESS}:  # type: ignore[attr-defined]
             self._inbox.release(transfer)
 
     def _note_rejection(self, address: str, why: str, **titles: str) -> None:

@@ -26,6 +26,8 @@ from pipeline.volume import Outline, Volume
 # Smaller than this, a lesion looks like the dense dots that healthy marrow has too.
 SMALLEST_TAUGHT_ML = 0.15
 FRAGMENTS_TAUGHT = 3
+# Kept from each scan even if the committee drops them, so that the network always sees both kinds.
+LEAST_FALSE = 8
 LESIONS_PER_VERTEBRA = (0.5, 3.2)
 
 
@@ -107,7 +109,9 @@ def draw_examples(
     found = detect(anatomy)
     lesion, clear = _label(varied, anatomy, found)
     if committee:
-        clear &= committee.score(found.features) >= committee.threshold
+        scores = committee.score(found.features)
+        hardest = np.sort(scores[clear & (lesion == FALSE)])[-LEAST_FALSE:]
+        clear &= scores >= hardest.min(initial=committee.threshold)
     for number in np.unique(
         lesion[clear & (lesion != FALSE)]
     ):  # or one ivory vertebra would outweigh ten spots

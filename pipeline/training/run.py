@@ -154,6 +154,10 @@ class _Run:
                         steps[lesson], teach(network, optimisers, examples, paces, rng), strict=True
                     ):
                         self.on_progress("Training the network", int(step) + 1, settings.steps)
+                elif lesson == len(lessons) - 1:
+                    raise TrainingError(
+                        "tier 1 passes no lesion for the network to learn from: label more, or simulate"
+                    )
                 del examples
                 self.checkpoint.save(network, optimisers, lesson + 1)
                 ahead.result()
@@ -167,11 +171,8 @@ class _Run:
             scan = prepared.load()
             for draw in range(draws):
                 seed = int(np.random.default_rng([self.settings.seed, 3, number, draw]).integers(2**32))
-                yield validate(
-                    model,
-                    prepared.case.patient,
-                    insert_lesions(scan, seed=seed, styles=styles) if draw else scan,
-                )
+                drawn = insert_lesions(scan, seed=seed, styles=styles) if draw else scan
+                yield validate(model, prepared.case.patient, drawn, untouched=not draw)
                 self.on_progress(
                     "Choosing the threshold", number * draws + draw + 1, len(self.cohort.validation) * draws
                 )

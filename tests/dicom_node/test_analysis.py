@@ -138,10 +138,12 @@ def test_positions_that_jitter_by_rounding_give_the_same_lesions(stretch, model,
 )
 def test_another_protocol_gives_the_same_lesions(whole, model, expected, tmp_path, protocol):
     analysis = analyse_series(save(as_datasets(rescanned(whole, **protocol)), tmp_path), model)
-    assert_same_lesions(analysis.findings, expected, within_mm=3, volume_within=0.25)
+    # One lesion is a plaque under two slices thick, so half a slice more or less is 30% of it.
+    assert_same_lesions(analysis.findings, expected, within_mm=3, volume_within=0.3)
     for lesion in analysis.findings.lesions:
         hu = analysis.volume.hu[lesion.outline.box][lesion.outline.mask]
-        assert hu.mean() == pytest.approx(lesion.measurements.mean_hu, abs=1)
+        voxel_ml = analysis.volume.geometry.voxel_ml[lesion.outline.indices_zyx[:, 0]]
+        assert np.average(hu, weights=voxel_ml) == pytest.approx(lesion.measurements.mean_hu, abs=1)
 
 
 def test_a_short_stretch_is_analysed_and_shows_the_focus(whole, model, tmp_path):
