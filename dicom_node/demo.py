@@ -100,7 +100,8 @@ def _push(settings: Settings, port: int, files: list[Path]) -> None:
         with associate(scanner, node, [pydicom.uid.CTImageStorage]) as association:
             for file in files:
                 if (status := association.send_c_store(file).get("Status")) != 0:
-                    raise DemoFailed(f"the node did not take a slice (status {status}). Is the disk full?")
+                    answer = "no answer" if status is None else f"status {status:04X}; is the disk full?"
+                    raise DemoFailed(f"the node did not take a slice: {answer}")
     except Unreachable as error:
         raise DemoFailed(str(error)) from error
 

@@ -45,6 +45,7 @@ def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Ite
         link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         # pynetdicom would wait for ever on a peer that has stopped reading.
         link.socket.settimeout(settings.limits.reply_s)
+        _reserve_responses(event.assoc.dimse)
 
     assert peer.port is not None
     try:
@@ -74,6 +75,15 @@ def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Ite
 
 def accepted_classes(association: Association) -> set[str]:
     return {str(context.abstract_syntax) for context in association.accepted_contexts}
+
+
+def _reserve_responses(dimse: Any) -> None:
+    """Keep pynetdicom's polling thread from taking a response, as on a busy machine it now and then does.
+
+    The sender would wait in vain, and send again what was stored. An SCU has no requests to poll for.
+    """
+    get_msg = dimse.get_msg
+    dimse.get_msg = lambda block=False: get_msg(block=True) if block else (None, None)
 
 
 def _tls_args(settings: Settings, peer: Peer) -> Any:
