@@ -5,6 +5,8 @@ import os
 import botocore.config
 import botocore.exceptions
 import botocore.session
+import fsspec.asyn
+import s3fs
 
 from tests.peers.network import Server, find_program, free_port, is_listening
 
@@ -12,6 +14,12 @@ KEY, SECRET, REGION, BUCKET = "test-key", "test-secret", "us-east-1", "spinecad"
 
 # Every client is given its endpoint and credentials; none may look for a cloud's metadata service.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def _forget_client_thread():
+    """fsspec does all its I/O in one thread, which stays in the network that it was started in."""
+    fsspec.asyn.reset_after_fork()
+    s3fs.S3FileSystem.clear_instance_cache()
 
 
 class SeaweedFS(Server):
@@ -41,6 +49,14 @@ class SeaweedFS(Server):
         ]
         credentials = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
         super().__init__(command, port, folder.with_suffix(".log"), credentials)
+
+    def start(self):
+        _forget_client_thread()
+        super().start()
+
+    def stop(self):
+        super().stop()
+        _forget_client_thread()
 
     @property
     def settings(self):

@@ -126,7 +126,8 @@ def test_a_broken_file_is_charged_to_the_only_axial_series_in_its_folder(tmp_pat
     save(as_datasets(small_volume()) + as_datasets(small_volume(), SeriesNumber=2, **SCOUT), tmp_path)
     (tmp_path / "011.dcm").write_bytes(b"")
     tasks = folder_analysis.plan(find_series(tmp_path), tmp_path / "out")
-    assert [task.broken for task in tasks] == [(tmp_path / "011.dcm",), ()]
+    by_number = {task.series.files[0].header.tags["SeriesNumber"]: task.broken for task in tasks}
+    assert by_number == {"1": (tmp_path / "011.dcm",), "2": ()}
 
 
 def test_a_file_that_cannot_be_read_after_its_header_is_the_reason_and_raises_nothing(tmp_path):
