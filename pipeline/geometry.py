@@ -10,6 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.float64]
 Point = tuple[float, float, float]
 
+UNIT_CORNERS = np.argwhere(np.ones((2, 2, 2)))
+"""(8, 3): the corners of a unit cube, to be scaled to those of a box."""
+
 # One missing slice doubles a step; rounding and table jitter stay far below this.
 GAP_RATIO = 1.5
 # No protocol leaves more than this between slices that are thinner than it.

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from pipeline.filters import dilate, erode
-from pipeline.geometry import Floats, Geometry
+from pipeline.geometry import UNIT_CORNERS, Floats, Geometry
 from pipeline.volume import AIR_HU, Mask, Volume
 
 Image = NDArray[np.float32]
@@ -49,7 +49,7 @@ class Grid:
 
 def corners_lps_mm(volume: Volume) -> Floats:
     """The eight corner voxels."""
-    return volume.geometry.to_lps(np.argwhere(np.ones((2, 2, 2))) * (np.array(volume.hu.shape) - 1))
+    return volume.geometry.to_lps(UNIT_CORNERS * (np.array(volume.hu.shape) - 1))
 
 
 def outside_view(hu: Image) -> Mask:

@@ -8,7 +8,7 @@ from pipeline.anatomy import Anatomy
 from pipeline.filters import sample
 from pipeline.findings import Candidate, Findings, Lesion
 from pipeline.fragments import join_fragments
-from pipeline.geometry import Floats, Point
+from pipeline.geometry import UNIT_CORNERS, Floats, Point
 from pipeline.grid import Grid
 from pipeline.levels import place_lesion
 from pipeline.measurement import measure
@@ -89,7 +89,7 @@ def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outli
     """The source voxels inside a detection's surface, never none, and a centre that lies among them."""
     source = volume.geometry
     corner = np.array([side.start for side in detection.box])
-    ends = np.argwhere(np.ones((2, 2, 2))) * (np.array(detection.outline.mask.shape) + 1) - 1
+    ends = UNIT_CORNERS * (np.array(detection.outline.mask.shape) + 1) - 1
     ends = source.to_index(grid.geometry.to_lps(ends + detection.outline.corner_zyx))
     last = np.array(volume.hu.shape) - 1
     low, high = (

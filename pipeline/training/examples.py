@@ -10,7 +10,7 @@ from pipeline.anatomy import Anatomy, find_anatomy
 from pipeline.cases import KnownLesion, LabelledScan
 from pipeline.evaluation.matching import FALSE, match_findings
 from pipeline.filters import sample
-from pipeline.geometry import Floats, Geometry
+from pipeline.geometry import UNIT_CORNERS, Floats, Geometry
 from pipeline.grid import Grid
 from pipeline.measurement import BONE_ISLAND_MEAN_HU
 from pipeline.networks import MASK_SECTIONS
@@ -65,7 +65,7 @@ class Examples:
 def crop_to_spine(scan: LabelledScan, anatomy: Anatomy) -> LabelledScan:
     """The part of a scan that the stages look at, which is a fraction of it and so quick to redraw."""
     grid, source = anatomy.spine.grid, scan.volume.geometry
-    corners = source.to_index(grid.geometry.to_lps(np.argwhere(np.ones((2, 2, 2))) * grid.hu.shape - 0.5))
+    corners = source.to_index(grid.geometry.to_lps(UNIT_CORNERS * grid.hu.shape - 0.5))
     outlines = [*scan.ignored, *(lesion.outline for lesion in scan.lesions)]
     corners = np.concatenate(
         [corners, *([each.corner_zyx, np.add(each.corner_zyx, each.mask.shape)] for each in outlines)]
