@@ -1,0 +1,43 @@
+"""Taking times and peak memory."""
+
+import multiprocessing
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+
+def seconds(task: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    task()
+    return time.perf_counter() - started
+
+
+def medians(*tasks: Callable[[], object], rounds: int) -> list[float]:
+    """Each task's median seconds. They take turns, so that a busy moment falls on all alike."""
+    times = [[seconds(task) for task in tasks] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
+def new_process() -> ProcessPoolExecutor:
+    """One that nothing measured earlier has warmed or grown. Use it in a `with` block."""
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def peak_gb() -> float:
+    """This process's highest resident memory. `getrusage` would give its parent's, if that was higher."""
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+
+
+def spinecad(*arguments: object) -> None:
+    """Run the command as a user would, with compiled modules kept as an installation keeps them."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-m", "dicom_node", *map(str, arguments)]
+    run = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if run.returncode:
+        raise RuntimeError(f"spinecad {arguments[0]} failed:\n{run.stderr}")

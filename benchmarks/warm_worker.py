@@ -1,0 +1,48 @@
+"""A process that does what a worker does with a series, from files to encoded objects, and times it."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from benchmarks.timing import peak_gb
+from dicom_node.analysis import analyse_series
+from dicom_node.results.findings_json import findings_json
+from dicom_node.results.objects import build_objects
+from dicom_node.review.proposals import LEAST_SCORE, split_proposals
+from pipeline.model import load_model
+
+_model = cache(load_model)
+
+
+@dataclass(frozen=True)
+class Job:
+    seconds: float
+    cpu_seconds: float
+    stages: dict[str, float]
+    lesions: int
+    peak_gb: float
+    """The most that the process has held so far."""
+
+
+def do_job(files: Sequence[Path]) -> Job:
+    model = _model()
+    started, cpu_started = time.perf_counter(), time.process_time()
+    analysis = analyse_series(files, model, threshold=min(model.threshold, LEAST_SCORE))
+    if analysis.findings.reason:
+        raise RuntimeError(f"{files[0].parent} was not analysed: {analysis.findings.reason}")
+    analysed = time.perf_counter()
+    findings, _ = split_proposals(analysis.findings, model.threshold)
+    for each in build_objects(analysis.source, analysis.volume, findings):
+        each.encoded()
+    findings_json(analysis.source, analysis.volume, findings)
+    ended = time.perf_counter()
+    stages = findings.seconds | {"objects": ended - analysed}
+    return Job(ended - started, time.process_time() - cpu_started, stages, len(findings.lesions), peak_gb())
+
+
+def median_job(jobs: Sequence[Job]) -> Job:
+    seconds = statistics.median_high(job.seconds for job in jobs)
+    return next(job for job in jobs if job.seconds == seconds)
