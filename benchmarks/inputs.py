@@ -126,7 +126,7 @@ def _insert(paths: list[Path], count: int, folder: Path) -> None:
 
     scan = read_scan(paths)
     labelled, anatomy = LabelledScan(scan.volume), find_anatomy(scan.volume)
-    for seed in range(20):  # Not every lesion that is drawn finds room.
+    for seed in range(60):  # Not every lesion that is drawn finds room.
         if missing := count - len(labelled.lesions):
             labelled = insert_lesions(labelled, seed=seed, count=missing, anatomy=anatomy)
     if len(labelled.lesions) < count:

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.timing import peak_gb
 from dicom_node.analysis import analyse_series
 from dicom_node.results.findings_json import findings_json
+from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import build_objects
 from dicom_node.review.proposals import LEAST_SCORE, split_proposals
 from pipeline.model import load_model
@@ -35,7 +36,7 @@ def do_job(files: Sequence[Path]) -> Job:
         raise RuntimeError(f"{files[0].parent} was not analysed: {analysis.findings.reason}")
     analysed = time.perf_counter()
     findings, _ = split_proposals(analysis.findings, model.threshold)
-    for each in build_objects(analysis.source, analysis.volume, findings):
+    for each in build_objects(analysis.source, analysis.volume, findings, tuple(Kind)):
         each.encoded()
     findings_json(analysis.source, analysis.volume, findings)
     ended = time.perf_counter()
