@@ -11,7 +11,6 @@ from typing import Any
 
 import structlog
 from pynetdicom import evt
-from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.pdu_primitives import A_RELEASE
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -20,14 +19,14 @@ from dicom_node.intake.inbox import Inbox, new_transfer
 from dicom_node.network.admission import Admission, Rejection
 from dicom_node.network.connections import SPARE_AFTER_S, Connection, Connections
 from dicom_node.network.contexts import acceptable
-from dicom_node.network.dozing import doze_until_spoken_to
 from dicom_node.network.entity import application_entity
+from dicom_node.network.file_meta import file_start
+from dicom_node.network.pace import pace_acceptor
 from dicom_node.network.tls import tls_context
 from dicom_node.reading.limits import MAX_OBJECT_BYTES
 
 log = structlog.get_logger()
 
-_PREAMBLE = bytes(128) + b"DICM"
 _TLS_HANDSHAKE = b"\x16"
 
 
@@ -108,9 +107,9 @@ class Receiver(ThreadedAssociationServer):
 
     def _on_open(self, event: evt.Event) -> None:
         connection, transfer = self._opening.connection, new_transfer()
+        pace_acceptor(event.assoc)
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request, [connection])
         event.assoc.bind(evt.EVT_PDU_RECV, self._on_pdu, [connection])
-        event.assoc.bind(evt.EVT_PDU_SENT, doze_until_spoken_to)
         event.assoc.bind(evt.EVT_C_STORE, self._on_store, [connection, transfer])
         event.assoc.bind(evt.EVT_ACSE_RECV, self._on_acse, [connection, transfer])
         event.assoc.bind(evt.EVT_CONN_CLOSE, lambda _: self.connections.forget(connection))
@@ -144,9 +143,11 @@ class Receiver(ThreadedAssociationServer):
 
     def _on_store(self, event: evt.Event, connection: Connection, transfer: str) -> int:
         connection.storing, status = True, Status.SUCCESS
+        request: Any = event.request
+        syntax = event.context.transfer_syntax
         try:
             chunks = (
-                _PREAMBLE + encode_file_meta(event.file_meta),
+                file_start(request.AffectedSOPClassUID, request.AffectedSOPInstanceUID, syntax),
                 event.encoded_dataset(include_meta=False),
             )
             self._inbox.put(chunks, sender=str(connection.sender), transfer=transfer)

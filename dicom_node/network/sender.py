@@ -14,6 +14,7 @@ from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
 from dicom_node.network.contexts import RESULT_SYNTAXES
 from dicom_node.network.entity import MAX_PDU_BYTES, application_entity
+from dicom_node.network.pace import pace_requestor
 from dicom_node.network.tls import tls_context
 
 _DUPLICATE = 0x0111
@@ -42,10 +43,9 @@ def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Ite
 
     def tune(event: evt.Event) -> None:
         link: Any = event.assoc.dul.socket
-        link.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         # pynetdicom would wait for ever on a peer that has stopped reading.
         link.socket.settimeout(settings.limits.reply_s)
-        _reserve_responses(event.assoc.dimse)
+        pace_requestor(event.assoc)
 
     assert peer.port is not None
     try:
@@ -75,15 +75,6 @@ def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Ite
 
 def accepted_classes(association: Association) -> set[str]:
     return {str(context.abstract_syntax) for context in association.accepted_contexts}
-
-
-def _reserve_responses(dimse: Any) -> None:
-    """Keep pynetdicom's polling thread from taking a response, as on a busy machine it now and then does.
-
-    The sender would wait in vain, and send again what was stored. An SCU has no requests to poll for.
-    """
-    get_msg = dimse.get_msg
-    dimse.get_msg = lambda block=False: get_msg(block=True) if block else (None, None)
 
 
 def _tls_args(settings: Settings, peer: Peer) -> Any:

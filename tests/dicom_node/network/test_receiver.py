@@ -8,12 +8,14 @@ import pydicom
 import pytest
 from pydicom import uid
 from pynetdicom import AE, build_context
-from pynetdicom.dsutils import split_dataset
+from pynetdicom.dimse_primitives import C_ECHO
+from pynetdicom.dsutils import create_file_meta, encode_file_meta, split_dataset
 
 from dicom_node.config.settings import Settings
 from dicom_node.network import connections
 from dicom_node.network import receiver as receiver_module
 from dicom_node.network.contexts import VERIFICATION, acceptable
+from dicom_node.network.file_meta import file_start
 from dicom_node.network.receiver import Receiver
 from dicom_node.service.stores import open_inbox
 from tests.peers import dcmtk
@@ -168,6 +170,23 @@ def test_an_idle_association_stops_polling_and_wakes_when_spoken_to(tmp_path):
             assert association.send_c_echo().Status == 0
         association.release()
         assert association.is_released
+
+
+def test_a_request_that_cannot_be_served_ends_its_association_and_frees_its_threads(tmp_path):
+    with receiving(tmp_path) as node:
+        association = associate(node)
+        request = C_ECHO()
+        request.MessageID, request.AffectedSOPClassUID = 1, VERIFICATION
+        association.dimse.send_msg(request, context_id=99)
+        wait_for(lambda: association.is_aborted and not node.ae.active_associations)
+        assert not node.connections.associations()
+        assert echo(node).returncode == 0
+
+
+@pytest.mark.parametrize("sop_uid", ["1.2.3", "1.2.34"])
+def test_a_file_starts_as_pydicom_would_start_it(sop_uid):
+    uids = {"sop_class_uid": uid.CTImageStorage, "sop_instance_uid": sop_uid, "transfer_syntax": uid.JPEG2000}
+    assert file_start(*uids.values()) == bytes(128) + b"DICM" + encode_file_meta(create_file_meta(**uids))
 
 
 def test_an_association_that_falls_silent_is_ended(tmp_path):
