@@ -1,20 +1,17 @@
 """Filling one array with a stack's slices, on every core."""
 
-import os
 import struct
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from dicom_node import threads
 from dicom_node.reading.decoding import decode, encoded_frames
 from dicom_node.reading.files import DicomFile
 from dicom_node.reading.hounsfield import Hounsfield, write_hu
 from dicom_node.reading.stack import Stack
-
-_MOST_THREADS = 8
 
 
 def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, list[int]]:
@@ -24,7 +21,7 @@ def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, l
     frames = _frames(stack, files)
     turn = threading.Lock()
 
-    def work() -> None:
+    def work(_: int) -> None:
         while True:
             with turn:
                 index, data = next(frames, (None, b""))
@@ -41,10 +38,7 @@ def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, l
             write_hu(words, image.pixels, image.frame, hu[index])
             missing.discard(index)
 
-    threads = min(os.cpu_count() or 1, _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        for worker in [pool.submit(work) for _ in range(threads)]:
-            worker.result()
+    threads.each(work, range(threads.COUNT))
     return hu, sorted(missing)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydicom import uid
 
+from dicom_node import collector
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.files import DicomFile, open_file
 from dicom_node.reading.hounsfield import Hounsfield
@@ -41,6 +42,7 @@ class NoScan(ReadError):
         """Whether the series was never meant for analysis."""
 
 
+@collector.paused()
 def read_scan(files: Iterable[Path | DicomFile]) -> Scan:
     """The right stack of one series, from its files in any order. Raises `NoScan` with the reason."""
     opened, unreadable = _open_all(files)
@@ -115,6 +117,7 @@ def _source(stack: Stack, files: Sequence[DicomFile]) -> Source:
         SourceSlice(
             datasets[image.instance],
             None if image.header.sop_class_uid == uid.CTImageStorage else image.frame_index + 1,
+            (image.frame.slope or 1.0, image.frame.intercept or 0.0),
         )
         for image in stack.images
     )

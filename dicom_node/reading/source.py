@@ -11,6 +11,8 @@ class SourceSlice:
     """The object as it was sent, flaws and all, without its pixels. Frames of one object share it."""
     frame_number: int | None
     """From 1 in an Enhanced or Legacy Converted object; None in a single-frame one."""
+    rescale: tuple[float, float]
+    """Slope and intercept."""
 
 
 @dataclass(frozen=True, eq=False)

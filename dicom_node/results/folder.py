@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
-from PIL import Image
+import imagecodecs
+import numpy as np
 
+from dicom_node import threads
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.source import Source
 from dicom_node.results.findings_json import findings_json
 from dicom_node.results.kinds import Kind
-from dicom_node.results.objects import build_objects
+from dicom_node.results.objects import ResultObject, build_objects
 from dicom_node.results.study import attributes_of
 from pipeline.findings import Findings
 from pipeline.volume import Volume
@@ -40,16 +43,21 @@ def write_folder(
         for path in folder.iterdir():
             if _OUR_FILES.fullmatch(path.name):
                 path.unlink()
-    paths = []
-    for each in objects:
-        paths.append(folder / each.name)
-        paths[-1].write_bytes(each.encoded())
-        if each.kind is Kind.PICTURES:
-            paths.append(paths[-1].with_suffix(".png"))
-            picture = Image.frombytes(
-                "RGB", (each.dataset.Columns, each.dataset.Rows), each.dataset.PixelData
-            )
-            picture.save(paths[-1], compress_level=1)
+    paths = [path for own in threads.each(partial(_write_object, folder), objects) for path in own]
     paths.append(folder / "findings.json")
     paths[-1].write_text(findings_json(source, volume, findings), encoding="utf-8")
     return paths
+
+
+def _write_object(folder: Path, result_object: ResultObject) -> list[Path]:
+    path, dataset = folder / result_object.name, result_object.dataset
+    path.write_bytes(result_object.encoded())
+    if result_object.kind is not Kind.PICTURES:
+        return [path]
+    pixels = np.frombuffer(dataset.PixelData, np.uint8, dataset.Rows * dataset.Columns * 3)
+    # One fixed filter takes under half the time of Pillow's search for the best, for 3% more bytes.
+    png = imagecodecs.png_encode(
+        pixels.reshape(dataset.Rows, dataset.Columns, 3), level=1, filter=imagecodecs.PNG.FILTER.UP
+    )
+    path.with_suffix(".png").write_bytes(png)
+    return [path, path.with_suffix(".png")]

@@ -17,7 +17,7 @@ def build_key_objects(result: Result) -> Dataset:
     slices = dict.fromkeys(lesion.measurements.key_slice for lesion in lesions) or [len(result.images) // 2]
     images = [result.images[z] for z in slices]
     uids = {image.sop_instance_uid for image in images}
-    objects = [dataset for dataset in evidence(result, series) if dataset.SOPInstanceUID in uids]
+    objects = evidence(series, [each for each in result.images.objects if each.sop_instance_uid in uids])
     description = [wording.headline(result), *(wording.lesion_sentence(result, lesion) for lesion in lesions)]
     content = hd.ko.KeyObjectSelection(
         codes.DCM.OfInterest, objects[:1], description="\r\n".join(description)

@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from io import BytesIO
 
 from pydicom import Dataset
 
+from dicom_node import collector
 from dicom_node.reading.source import Source
+from dicom_node.results.encoding import encode
 from dicom_node.results.key_objects import build_key_objects
 from dicom_node.results.kinds import DEFAULT_KINDS, Kind
 from dicom_node.results.presentation_state import build_presentation_states
@@ -30,11 +31,10 @@ class ResultObject:
 
     def encoded(self) -> bytes:
         """As a DICOM file, in Explicit VR Little Endian."""
-        file = BytesIO()
-        self.dataset.save_as(file, enforce_file_format=True)
-        return file.getvalue()
+        return encode(self.dataset)
 
 
+@collector.paused()
 def build_objects(
     source: Source,
     volume: Volume | None,

@@ -7,7 +7,6 @@ import highdicom as hd
 import numpy as np
 from pydicom import Dataset
 
-from dicom_node.reading.summary import summarise
 from dicom_node.results import wording
 from dicom_node.results.colours import AMBER
 from dicom_node.results.kinds import Kind
@@ -33,15 +32,9 @@ def build_presentation_states(result: Result) -> list[Dataset]:
 
 
 def _slices_by_rescale(result: Result) -> dict[tuple[float, float], list[int]]:
-    datasets = {id(each.dataset): each.dataset for each in result.source.slices}
-    frames = {
-        key: summarise(dataset, dataset.file_meta.TransferSyntaxUID, name="", damage=None).frames
-        for key, dataset in datasets.items()
-    }
     groups = defaultdict(list)
     for z, each in enumerate(result.source.slices):
-        frame = frames[id(each.dataset)][(each.frame_number or 1) - 1]
-        groups[frame.slope or 1.0, frame.intercept or 0.0].append(z)
+        groups[each.rescale].append(z)
     return groups
 
 

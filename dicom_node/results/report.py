@@ -10,6 +10,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from dicom_node.results import concepts, wording
+from dicom_node.results.images import Image
 from dicom_node.results.kinds import MANUFACTURER, Kind
 from dicom_node.results.regions import lines_on, slices_of
 from dicom_node.results.result import Result, SignOff
@@ -44,7 +45,7 @@ def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
     root.ContentSequence = ItemSequence(content)
     series, sign_off = ResultSeries(result, Kind.SR), result.sign_off
     built = hd.sr.Comprehensive3DSR(
-        evidence=evidence(result, series) + ([segmentation] if segmentation else []),
+        evidence=evidence(series, result.images.objects) + ([segmentation] if segmentation else []),
         content=root,
         is_complete=True,
         is_final=sign_off is not None,
@@ -60,11 +61,11 @@ def build_report(result: Result, segmentation: Dataset | None) -> Dataset:
     return series.finish(built)
 
 
-def evidence(result: Result, series: ResultSeries) -> list[Dataset]:
+def evidence(series: ResultSeries, images: Sequence[Image]) -> list[Dataset]:
     """As much of each source object as highdicom needs to list it."""
     stand_in = series.stand_in()
-    objects = [Dataset(dict(stand_in.items())) for _ in result.images.objects]
-    for dataset, image in zip(objects, result.images.objects, strict=True):
+    objects = [Dataset(dict(stand_in.items())) for _ in images]
+    for dataset, image in zip(objects, images, strict=True):
         dataset.add(as_it_is("SOPClassUID", image.sop_class_uid))
         dataset.add(as_it_is("SOPInstanceUID", image.sop_instance_uid))
     return objects

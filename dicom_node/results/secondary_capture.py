@@ -5,6 +5,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
+from dicom_node import threads
 from dicom_node.results import wording
 from dicom_node.results.kinds import Kind
 from dicom_node.results.pictures.key_image import draw_key_image
@@ -42,7 +43,9 @@ def build_pictures(result: Result) -> dict[str, Dataset]:
     for number, page in enumerate(draw_summary(result), 1):
         name = "summary" if number == 1 else f"summary-{number}"
         pictures[name] = capture(np.asarray(page), wording.headline(result))
-    for lesion in result.findings.lesions:
-        pixels = np.asarray(draw_key_image(result, lesion))
+    lesions = result.findings.lesions
+    key_images = threads.each(lambda lesion: np.asarray(draw_key_image(result, lesion)), lesions)
+    for lesion in lesions:
+        pixels = key_images.pop(0)  # So that each is held once: here, or in its dataset.
         pictures[f"lesion-{lesion.number:02d}"] = capture(pixels, wording.lesion_sentence(result, lesion))
     return pictures

@@ -7,9 +7,12 @@ import threading
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+from dicom_node import collector
 from dicom_node.config.settings import Settings
 from dicom_node.service.logs import set_up_logs
 
@@ -69,4 +72,10 @@ def _die_with_parent() -> None:
 
 
 def _run(module: str, function: str, arguments: tuple[Any, ...]) -> Any:
-    return getattr(importlib.import_module(module), function)(*arguments)
+    return getattr(_loaded(module), function)(*arguments)
+
+
+@cache
+def _loaded(module: str) -> ModuleType:
+    with collector.loading():
+        return importlib.import_module(module)

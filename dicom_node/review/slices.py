@@ -9,9 +9,8 @@ from typing import Literal
 
 import numpy as np
 from PIL import Image
-from skimage.measure import find_contours
 
-from dicom_node.results.pictures.sections import Section, grey, sample, share_inside
+from dicom_node.results.pictures.sections import Section, contours, grey, share_inside
 from dicom_node.review.unpacked import Unpacked
 from pipeline.findings import Lesion
 from pipeline.geometry import Floats, Point
@@ -55,10 +54,9 @@ def cut_slice(
     else:
         section, name = Section.sagittal(centre, size_mm), f"x {centre[0]:.0f} mm"
     count = min(_MOST_PIXELS, math.ceil(size_mm / min(geometry.spacing_zyx_mm[1:])))
-    points = section.points_lps_mm(count)
-    index = geometry.to_index(points)
+    hu, index = section.sampled(volume, count)
     png = BytesIO()
-    Image.fromarray(grey(sample(volume, points, index), window_hu)).save(png, "PNG", compress_level=1)
+    Image.fromarray(grey(hu, window_hu)).save(png, "PNG", compress_level=1)
 
     low, high = (np.array([end(index[..., axis]) for axis in range(3)]) for end in (np.min, np.max))
     outlines = {}
@@ -74,7 +72,7 @@ def cut_slice(
 
 def _path(share: np.ndarray, size_mm: float) -> str:
     def in_mm(line: Floats) -> list[list[float]]:
-        return (((line[:, ::-1] - 0.5) / len(share) - 0.5) * size_mm).round(2).tolist()
+        return (((line + 0.5) / len(share) - 0.5) * size_mm).round(2).tolist()
 
-    lines = find_contours(np.pad(share, 1), 0.4)
+    lines = contours(share, 0.4)
     return "".join("M" + "L".join(f"{u} {v}" for u, v in in_mm(line)) + "Z" for line in lines)

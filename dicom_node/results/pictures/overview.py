@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
-from scipy.optimize import isotonic_regression
 
 from dicom_node.results.colours import lesion_colour
 from dicom_node.results.pictures.canvas import BACKGROUND, RED, WHITE, width_of, write
@@ -147,8 +146,9 @@ def _number(picture: Image.Image, lesions: Sequence[Lesion], view: View) -> None
     order = np.argsort(targets[:, 1], kind="stable")
     pitch = min(34, (picture.height - 4) / len(lesions))
     stack = pitch * np.arange(len(lesions))
-    # The least-squares heights that keep the order and the pitch.
-    starts = isotonic_regression(targets[order, 1] - stack).x
+    # Halfway between pushing crowded numbers down and pushing them up, which makes the longest move least.
+    wanted = targets[order, 1] - stack
+    starts = (np.maximum.accumulate(wanted) + np.minimum.accumulate(wanted[::-1])[::-1]) / 2
     heights = np.clip(starts, pitch / 2, picture.height - stack[-1] - pitch / 2) + stack
     size = int(min(22, pitch * 0.9))
     left = picture.width - _GUTTER

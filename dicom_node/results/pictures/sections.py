@@ -31,27 +31,38 @@ def sample(volume: Volume, points_lps_mm: Floats, index_zyx: Floats) -> np.ndarr
     imaged = (heights >= geometry.slabs_mm[slab, 0] - 1e-6) & (heights <= geometry.slabs_mm[slab, 1])
     for axis in (1, 2):
         imaged &= (index_zyx[..., axis] >= -0.5) & (index_zyx[..., axis] <= volume.hu.shape[axis] - 0.5)
-    return np.where(imaged, hu, AIR_HU)
+    hu[~imaged] = AIR_HU
+    return hu
 
 
 def share_inside(outline: Outline, index_zyx: Floats) -> np.ndarray:
     """How far each point lies inside an outline, from 0 to 1."""
-    local = index_zyx - outline.corner_zyx
-    near = ((local > -1) & (local < outline.mask.shape)).all(axis=-1)
+    near = np.ones(index_zyx.shape[:-1], bool)
+    for axis, side in enumerate(outline.box):
+        near &= (index_zyx[..., axis] > side.start - 1) & (index_zyx[..., axis] < side.stop)
+    local = index_zyx[near] - outline.corner_zyx
     share = np.zeros(near.shape, np.float32)
     share[near] = ndi.map_coordinates(
-        outline.mask.view(np.uint8), local[near].T, np.float32, order=1, mode="grid-constant"
+        outline.mask.view(np.uint8), local.T, np.float32, order=1, mode="grid-constant"
     )
     return share
+
+
+def contours(share: np.ndarray, level: float) -> list[Floats]:
+    """The closed lines at a level, as (column, row) from the centre of the first sample."""
+    rows, columns = np.nonzero(share)
+    if not len(rows):
+        return []
+    top, left = rows.min(), columns.min()
+    part = np.pad(share[top : rows.max() + 1, left : columns.max() + 1], 1)
+    return [line[:, ::-1] + (left - 1, top - 1) for line in find_contours(part, level)]
 
 
 def draw_edge(picture: Image.Image, share: np.ndarray, corner: Floats, scale: float, colour: Colour) -> None:
     """A thin line round a shape that is sampled every `scale` pixels, from `corner` (x, y) on."""
     if not share.any():
         return
-    lines = [
-        (line[:, ::-1] - 1) * scale + corner for line in find_contours(np.pad(share, 1), share.max() * 0.4)
-    ]
+    lines = [line * scale + corner for line in contours(share, share.max() * 0.4)]
     points = np.concatenate(lines)
     origin = np.floor(points.min(axis=0)) - 2
     width, height = ((np.ceil(points.max(axis=0)) + 3 - origin) * _SMOOTHING).astype(int).tolist()
@@ -88,11 +99,21 @@ class Section:
         offsets = ((np.arange(count) + 0.5) / count - 0.5) * self.size_mm
         return self.centre_lps_mm + offsets[:, None, None] * self.down + offsets[:, None] * self.right
 
+    def sampled(self, volume: Volume, count: int) -> tuple[np.ndarray, Floats]:
+        """The HU of its (count, count) pixels, and their indices in the volume."""
+        geometry, points = volume.geometry, self.points_lps_mm(count)
+        if abs(self.right @ geometry.normal) > 1e-9:
+            index = geometry.to_index(points)
+        else:
+            # Each row keeps to one height, along which indices change evenly, so its two ends tell all.
+            first, last = geometry.to_index(points[:, [0, -1]]).transpose(1, 2, 0)
+            index = np.linspace(first, last, count, axis=-1).transpose(1, 2, 0)
+        return sample(volume, points, index), index
+
     def draw(self, volume: Volume, lesion: Lesion, pixels: int) -> Image.Image:
         count = min(pixels, math.ceil(self.size_mm / min(volume.geometry.spacing_zyx_mm[1:])))
-        points = self.points_lps_mm(count)
-        index = volume.geometry.to_index(points)
-        picture = Image.fromarray(grey(sample(volume, points, index)))
+        hu, index = self.sampled(volume, count)
+        picture = Image.fromarray(grey(hu))
         picture = picture.resize((pixels, pixels), Image.Resampling.BICUBIC).convert("RGB")
 
         share, scale = share_inside(lesion.outline, index), pixels / count
