@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from dicom_node import collector
+
 app = typer.Typer()
 
 
@@ -40,17 +42,19 @@ def analyze(
     ] = None,
 ) -> None:
     """Analyse the CT in a folder, with no server. Exits 0 if at least one series was analysed."""
-    from dicom_node.cli.analyze_output import Display
-    from dicom_node.reading.folder import find_series
-    from pipeline.model_info import ModelError
+    with collector.loading():
+        from dicom_node.cli.analyze_output import Display
+        from dicom_node.reading.folder import find_series
+        from pipeline.model_info import ModelError
 
     with Display() as display:
         contents = find_series(path, on_file=display.count_file)
         display.unreadable(contents.unreadable)
 
         display.status("Loading the model")
-        from dicom_node import folder_analysis
-        from pipeline.model import load_model
+        with collector.loading():
+            from dicom_node import folder_analysis
+            from pipeline.model import load_model
 
         try:
             loaded = load_model(model)

@@ -1,10 +1,37 @@
 """The `spinecad` command."""
 
+import atexit
+import os
+import sys
+from typing import Any
+
 import typer
 
 from dicom_node.cli import analyze, node, queue, research, users
 
-app = typer.Typer(
+
+class _Program(typer.Typer):
+    """Ends without dismantling the interpreter, which takes 0.4 s once torch is loaded."""
+
+    _status: int | None = None
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # Exit handlers run after threads have ended and in reverse order, so the command's own come first.
+        atexit.register(self._leave)
+        try:
+            return super().__call__(*arguments, **options)
+        except SystemExit as ending:
+            self._status = ending.code if isinstance(ending.code, int) else None
+            raise
+
+    def _leave(self) -> None:
+        if self._status is not None and "torch" in sys.modules:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(self._status)
+
+
+app = _Program(
     help="Find sclerotic spine metastases in CT. Research use only.",
     no_args_is_help=True,
     add_completion=False,

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pydicom
@@ -182,3 +184,11 @@ def test_a_bad_option_is_named(series, tmp_path, options, named):
     run = analyze(series, tmp_path / "out", *options)
     assert run.exit_code == 2 and named in run.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_the_real_process_ends_with_its_status_and_all_its_words(tmp_path):
+    save(as_datasets(small_volume(), **SCOUT), tmp_path / "ct")
+    command = [sys.executable, "-m", "dicom_node", "analyze", tmp_path / "ct", "--out", tmp_path / "out"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 1
+    assert "Written to" in run.stdout and "nothing was analysed" in run.stderr
