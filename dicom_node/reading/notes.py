@@ -68,15 +68,17 @@ def quality_notes(stack: Stack) -> list[str]:
     notes = []
     if stack.lossy:
         notes.append("The images have been through lossy compression, which can hide or mimic small lesions.")
-    thickest = max(image.frame.thickness_mm or geometry.thickness_mm for image in stack.images)
+    thickest = stack.thicknesses_mm.max()
     if thickest > THICKEST_MM + 0.05:
         notes.append(
             f"Slices are {thickest:.3g} mm thick, over {THICKEST_MM:g} mm: small lesions may be missed."
         )
-    steps = geometry.steps_mm[~geometry.gap_after]
-    if len(steps) and np.max(steps) > 1.3 * thickest:
+    apart = np.flatnonzero(~geometry.gap_after & (geometry.steps_mm > 1.3 * stack.touching_steps_mm))
+    if len(apart):
+        widest = apart[geometry.steps_mm[apart].argmax()]
+        thickness_mm = stack.thicknesses_mm[widest : widest + 2].min()
         notes.append(
-            f"Slices are {thickest:.3g} mm thick but up to {np.max(steps):.3g} mm apart: "
+            f"Slices are {thickness_mm:.3g} mm thick but up to {geometry.steps_mm[widest]:.3g} mm apart: "
             "what lies between them was not imaged."
         )
     if any(image.frame.units == "US" for image in stack.images):

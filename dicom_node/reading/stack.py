@@ -51,10 +51,25 @@ class Stack:
     def geometry(self) -> Geometry:
         positions = np.array([image.frame.position_lps_mm for image in self.images])
         row_step, column_step = self.layout.steps_lps_mm
+        usual, thinnest = (
+            Geometry(positions, row_step, column_step, float(choose(self.thicknesses_mm)))
+            for choose in (np.median, np.min)
+        )
+        # A geometry has one thickness, and thick slices in one part must not cover a gap in another.
+        hidden = thinnest.gap_after & ~usual.gap_after & (usual.steps_mm > self.touching_steps_mm)
+        return thinnest if hidden.any() else usual
+
+    @cached_property
+    def thicknesses_mm(self) -> Floats:
         stated = [mm for image in self.images if (mm := image.frame.thickness_mm)]
         # Slice Thickness is type 2. Without it, slices are taken to touch.
-        widths = stated or np.diff(heights_mm(self.images, self.layout)).tolist() or [1.0]
-        return Geometry(positions, row_step, column_step, float(np.median(widths)))
+        usual = np.median(stated or np.diff(heights_mm(self.images, self.layout)).tolist() or [1.0])
+        return np.array([image.frame.thickness_mm or usual for image in self.images])
+
+    @property
+    def touching_steps_mm(self) -> Floats:
+        """How far each slice may be from the next with nothing left between them."""
+        return (self.thicknesses_mm[:-1] + self.thicknesses_mm[1:]) / 2
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -309,3 +309,24 @@ def test_a_series_with_fewer_images_than_its_sender_counted_says_so():
     assert judge(datasets[:12] + datasets[:8]).notes == (
         "INCOMPLETE SERIES: only 12 of its 20 images came. The rest were not examined.",
     )
+
+
+def thin_then_thick(thin_z_mm):
+    """1 mm slices up to z = 19, and then more of 5 mm than there are of those."""
+    datasets = as_datasets(small_volume(np.r_[thin_z_mm, 22 + 5 * np.arange(25)], thickness_mm=5))
+    for dataset in datasets[: len(thin_z_mm)]:
+        dataset.SliceThickness = 1
+    return datasets
+
+
+def test_thick_slices_hide_no_gap_among_thin_ones(tmp_path):
+    whole = read_scan(save(thin_then_thick(np.arange(20)), tmp_path / "whole"))
+    assert (whole.volume.geometry.gap_after.any(), whole.notes) == (False, ())
+    assert whole.volume.geometry.thickness_mm == 5
+    geometry = read_scan(save(thin_then_thick(np.r_[0:9, 12:20]), tmp_path / "gap")).volume.geometry
+    assert np.flatnonzero(geometry.gap_after).tolist() == [8]
+
+
+def test_thick_slices_do_not_hide_that_thin_ones_lie_apart(tmp_path):
+    (note,) = read_scan(save(thin_then_thick(np.arange(-17, 20, 4)), tmp_path)).notes
+    assert "1 mm thick but up to 4 mm apart" in note
