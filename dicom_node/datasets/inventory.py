@@ -13,7 +13,7 @@ from dicom_node.datasets.scans import SIMULATED_DESCRIPTION, FoundScan
 from dicom_node.datasets.segmentations import is_unreviewed_result, segmented_series
 from dicom_node.reading.errors import NotDicom, ReadError
 from dicom_node.reading.files import DicomFile, open_file
-from dicom_node.reading.folder import Series
+from dicom_node.reading.folder import Series, walk_files
 
 _UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".mrk.json")
 
@@ -46,7 +46,7 @@ def take_inventory(
         raise DatasetError(f"{path} does not exist")
     inventory = Inventory(path if path.is_dir() else path.parent)
     loose = []
-    for file in _files(path, apart_from):
+    for file in _files(path, apart_from, problems):
         name, parts = file.name.lower(), inventory.within(file).parts
         if name.endswith(IMAGE_SUFFIXES):
             if only_labels or is_label_name(name) or any(is_generic(p) and is_label_name(p) for p in parts):
@@ -79,17 +79,18 @@ def take_inventory(
     return inventory
 
 
-def _files(path: Path, apart_from: Path | None) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    seen = {path.resolve(), apart_from and apart_from.resolve()}
-    for root, folders, names in os.walk(path, followlinks=True):
-        # A link may lead back to a folder above it.
-        targets = {Path(root, name).resolve(): name for name in sorted(folders) if not name.startswith(".")}
-        folders[:] = [name for target, name in targets.items() if target not in seen]
-        seen |= targets.keys()
-        files = (Path(root, name) for name in sorted(names) if not name.startswith((".", "~$")))
-        yield from (file for file in files if file != apart_from)
+def _files(path: Path, apart_from: Path | None, problems: Problems) -> Iterator[Path]:
+    elsewhere = apart_from and apart_from.resolve()
+
+    def skip(entry: Path) -> bool:
+        # Hidden files, and the lock that Office keeps beside an open spreadsheet.
+        if entry.name.startswith((".", "~$")):
+            return True
+        if not entry.exists():
+            problems.add(f"{entry.relative_to(path)} is a link to a file that does not exist")
+        return elsewhere is not None and entry.resolve() == elsewhere
+
+    return walk_files(path, skip=skip)
 
 
 def _add_dicom(paths: list[Path], inventory: Inventory, problems: Problems) -> None:

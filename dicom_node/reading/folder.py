@@ -86,17 +86,22 @@ def _order(series: Series) -> tuple[str, ...]:
     return header.identity.patient_id, header.study_date, header.study_uid, number, header.series_uid
 
 
-def walk_files(path: Path, *, on_error: Callable[[OSError], None] | None = None) -> Iterator[Path]:
-    """The ordinary files at or beneath `path`, in order, following links."""
+def walk_files(
+    path: Path,
+    *,
+    on_error: Callable[[OSError], None] | None = None,
+    skip: Callable[[Path], bool] = lambda path: False,
+) -> Iterator[Path]:
+    """The ordinary files at or beneath `path`, in order, following links. `skip` prunes folders too."""
     if path.is_file():
         yield path
         return
     seen = {path.resolve()}
     for root, folders, names in os.walk(path, onerror=on_error, followlinks=True):
         # A link may lead back to a folder above it.
-        targets = {Path(root, name).resolve(): name for name in sorted(folders)}
+        targets = {Path(root, name).resolve(): name for name in sorted(folders) if not skip(Path(root, name))}
         folders[:] = [name for target, name in targets.items() if target not in seen]
         seen |= targets.keys()
         # macOS keeps each file's attributes in a twin named "._" and then its name.
         files = (Path(root, name) for name in sorted(names) if not name.startswith("._"))
-        yield from (file for file in files if file.is_file())
+        yield from (file for file in files if not skip(file) and file.is_file())

@@ -159,3 +159,11 @@ def test_the_public_scans_are_taken_as_they_are():
     assert len({case.patient for case in cases}) == 32
     assert Counter(case.split for case in cases)["test"] == 8
     assert all("doi:" in case.credit for case in cases)
+
+
+def test_a_link_to_a_mask_that_is_gone_is_named_and_hidden_files_are_passed_over(tmp_path):
+    save_scan(tmp_path / "a.nii.gz")
+    save_scan(tmp_path / ".trash" / "b.nii.gz")
+    assert [case.name for case in find_cases(tmp_path)] == ["a"]
+    (tmp_path / "a_mask.nii.gz").symlink_to(tmp_path / "gone.nii.gz")
+    assert "a_mask.nii.gz is a link to a file that does not exist" in refusal(tmp_path)
