@@ -11,7 +11,6 @@ from benchmarks.timing import new_process, seconds
 from benchmarks.warm_worker import Job, do_job, median_job
 
 WHAT = "Warm worker, files to finished objects"
-ROUNDS = 3
 MOST_RATIO, MOST_GB = 9, 1.2
 
 
@@ -33,7 +32,7 @@ def rows(inputs: Inputs) -> Iterator[Row | Aside]:
 
 def _beside_floor(worker: Executor, scan: Scan) -> tuple[list[Job], float]:
     read = floor.reader_of(scan.folder)
-    turns = [(worker.submit(do_job, scan.files).result(), seconds(read)) for _ in range(ROUNDS)]
+    turns = [(worker.submit(do_job, scan.files).result(), seconds(read)) for _ in range(floor.ROUNDS)]
     return [job for job, _ in turns], statistics.median(floor_s for _, floor_s in turns)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 NAME = "SimpleITK reading"
+ROUNDS = 3
 
 
 def reader_of(folder: Path) -> Callable[[], sitk.Image]:

@@ -126,9 +126,11 @@ def _insert(paths: list[Path], count: int, folder: Path) -> None:
 
     scan = read_scan(paths)
     labelled, anatomy = LabelledScan(scan.volume), find_anatomy(scan.volume)
-    for seed in range(60):  # Not every lesion that is drawn finds room.
+    # Not every lesion that is drawn finds room. Those that fill a vertebra would leave little for the rest.
+    styles = ("round", "lobulated", "patchy", "ring")
+    for seed in range(60):
         if missing := count - len(labelled.lesions):
-            labelled = insert_lesions(labelled, seed=seed, count=missing, anatomy=anatomy)
+            labelled = insert_lesions(labelled, seed=seed, count=missing, styles=styles, anatomy=anatomy)
     if len(labelled.lesions) < count:
         raise RuntimeError(f"only {len(labelled.lesions)} of {count} lesions found room")
     uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]

@@ -7,4 +7,8 @@ A section is a module of this package with one function:
 
 SECTIONS = (
     "analysis",  # A warm worker, and its profile.
+    "commands",  # analyze from cold, the Python call, simulate, evaluate and demo.
+    "tenfold",  # Ten times the slices and the lesions.
+    "console_worklist",
+    "console_review",
 )

@@ -24,6 +24,10 @@ def medians(*tasks: Callable[[], object], rounds: int) -> list[float]:
     return [statistics.median(each) for each in zip(*times, strict=True)]
 
 
+def median_seconds(task: Callable[[], object], *, rounds: int) -> float:
+    return medians(task, rounds=rounds)[0]
+
+
 def new_process() -> ProcessPoolExecutor:
     """One that nothing measured earlier has warmed or grown. Use it in a `with` block."""
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))

@@ -8,14 +8,16 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.timing import peak_gb
+from dicom_node import collector
 from dicom_node.analysis import analyse_series
+from dicom_node.reading.source import Source
 from dicom_node.results.findings_json import findings_json
 from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import build_objects
-from dicom_node.review.proposals import LEAST_SCORE, split_proposals
-from pipeline.model import load_model
-
-_model = cache(load_model)
+from dicom_node.review.proposals import LEAST_SCORE, encode_proposals, split_proposals
+from pipeline.findings import Findings
+from pipeline.model import Model, load_model
+from pipeline.volume import Volume
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Job:
     """The most that the process has held so far."""
 
 
+@cache
+def _model() -> Model:
+    with collector.loading():
+        return load_model()
+
+
 def do_job(files: Sequence[Path]) -> Job:
     model = _model()
     started, cpu_started = time.perf_counter(), time.process_time()
@@ -35,13 +43,18 @@ def do_job(files: Sequence[Path]) -> Job:
     if analysis.findings.reason:
         raise RuntimeError(f"{files[0].parent} was not analysed: {analysis.findings.reason}")
     analysed = time.perf_counter()
-    findings, _ = split_proposals(analysis.findings, model.threshold)
-    for each in build_objects(analysis.source, analysis.volume, findings, tuple(Kind)):
-        each.encoded()
-    findings_json(analysis.source, analysis.volume, findings)
+    findings, proposals = split_proposals(analysis.findings, model.threshold)
+    finish_objects(analysis.source, analysis.volume, findings)
+    encode_proposals(proposals)
     ended = time.perf_counter()
     stages = findings.seconds | {"objects": ended - analysed}
     return Job(ended - started, time.process_time() - cpu_started, stages, len(findings.lesions), peak_gb())
+
+
+def finish_objects(source: Source, volume: Volume, findings: Findings) -> None:
+    for each in build_objects(source, volume, findings, tuple(Kind)):
+        each.encoded()
+    findings_json(source, volume, findings)
 
 
 def median_job(jobs: Sequence[Job]) -> Job:
