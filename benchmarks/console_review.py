@@ -56,10 +56,12 @@ class _Case:
         self._point = vertebrae[len(vertebrae) // 2]["centre_lps_mm"]
 
     def review(self, page: Page) -> dict[str, float]:
+        opened_s = self.open(page)
         return {
             "`POST /api/uploads`, a zip": self._upload_s,
-            "Review page to its first slices": self.open(page),
-            "Outlining a click straight after that": self.click(),
+            "Review page to its first slices": opened_s,
+            # The spine is looked for while the page opens, so the click alone would show only the remainder.
+            "The same, until a first click is outlined": opened_s + self.click(),
             "Outlining later clicks": statistics.median(self.click() for _ in range(5)),
             "Review page, opened again": statistics.median(self.open(page) for _ in range(3)),
             "From a key to the next slice on screen": self._scroll(page),
