@@ -121,16 +121,15 @@ def _expand(paths: list[Path], folder: Path, added_hu: dict[str, np.ndarray] | N
 
 
 def _insert(paths: list[Path], count: int, folder: Path) -> None:
-    from pipeline.anatomy import find_anatomy
-    from pipeline.simulation import insert_lesions
+    from pipeline.simulation import find_sites, insert_lesions
 
     scan = read_scan(paths)
-    labelled, anatomy = LabelledScan(scan.volume), find_anatomy(scan.volume)
+    labelled, sites = LabelledScan(scan.volume), find_sites(scan.volume)
     # Not every lesion that is drawn finds room. Those that fill a vertebra would leave little for the rest.
     styles = ("round", "lobulated", "patchy", "ring")
     for seed in range(60):
         if missing := count - len(labelled.lesions):
-            labelled = insert_lesions(labelled, seed=seed, count=missing, styles=styles, anatomy=anatomy)
+            labelled = insert_lesions(labelled, seed=seed, count=missing, styles=styles, sites=sites)
     if len(labelled.lesions) < count:
         raise RuntimeError(f"only {len(labelled.lesions)} of {count} lesions found room")
     uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from pipeline.filters import sample, smooth
+from pipeline.filters import smooth
 from pipeline.geometry import Floats
-from pipeline.grid import Image
+from pipeline.sampling import sample
 from pipeline.stages.spine import Column
+from pipeline.volume import Image
 
 RAYS = 48
 ANGLES = np.arange(RAYS) * 2 * np.pi / RAYS
@@ -52,10 +53,10 @@ def outline_bodies(column: Column) -> Bodies:
 def _edge_evidence(column: Column, centre_yx: Floats) -> Image:
     """(sections, rays, radii): how well the body would end there."""
     grid = column.grid
-    index = np.empty((len(centre_yx), RAYS, len(RADII_MM), 3))
-    index[..., 0] = np.arange(len(centre_yx))[:, None, None]
-    index[..., 1:] = centre_yx[:, None, None] + DIRECTIONS_YX[:, None] * RADII_MM[:, None] / grid.pixel_mm
-    hu = sample(column.smooth_hu, index)
+    index = np.empty((3, len(centre_yx), RAYS, len(RADII_MM)), dtype=np.float32)
+    index[0] = np.arange(len(centre_yx))[:, None, None]
+    index[1:] = centre_yx.T[:, :, None, None] + DIRECTIONS_YX.T[:, None, :, None] * RADII_MM / grid.pixel_mm
+    hu = sample(column.smooth_hu, np.moveaxis(index, 0, -1))
 
     boniness = np.sqrt(np.clip((hu - 50) / 300, 0, 1) + 0.05)
     evidence = np.zeros_like(hu)
@@ -66,8 +67,8 @@ def _edge_evidence(column: Column, centre_yx: Floats) -> Image:
     marrow_hu = ndimage.median_filter(marrow_hu, int(45 / grid.section_mm) | 1, mode="reflect")[:, None, None]
     evidence -= np.cumsum(0.12 * np.clip((np.clip(marrow_hu - 60, -50, 30) - hu) / 50, 0, 1), axis=2)
     evidence -= 0.12 * (np.cumsum(np.clip(evidence - 0.1, 0, None), axis=2) * (hu < 110))
-    from_canal_mm = (index[..., 1:] - column.canal_yx[:, None, None]) * grid.pixel_mm
-    evidence -= np.clip(from_canal_mm[..., 0] + 4, 0, None) * 0.15
+    behind_canal_mm = (index[1] - column.canal_yx[:, :1, None]) * grid.pixel_mm
+    evidence -= np.clip(behind_canal_mm + 4, 0, None) * 0.15
     evidence[..., :SMALLEST_RADIUS_MM] = -1
     return smooth(evidence, (3 / grid.section_mm, 0, 0))
 
@@ -94,13 +95,15 @@ def _depth_mm(column: Column, centre_yx: Floats, radii_mm: Floats) -> Image:
     grid = column.grid
     depth_mm = np.full(grid.hu.shape, -RADII_MM[-1], dtype=np.float32)
     reach = int((radii_mm.max() + 6) / grid.pixel_mm)
-    for z, (centre, radii) in enumerate(zip(centre_yx, radii_mm, strict=True)):
+    closed_mm = np.c_[radii_mm[:, RAYS // 2 :], radii_mm[:, : RAYS // 2 + 1]]
+    angles = np.linspace(-np.pi, np.pi, RAYS + 1)
+    for z, (centre, radii) in enumerate(zip(centre_yx, closed_mm, strict=True)):
         rows, columns = (
             np.arange(max(int(at) - reach, 0), min(int(at) + reach, size))
             for at, size in zip(centre, grid.hu.shape[1:], strict=True)
         )
         y, x = (rows - centre[0]).astype(np.float32)[:, None], (columns - centre[1]).astype(np.float32)
-        ring_mm = np.interp(np.arctan2(y, x), ANGLES, radii, period=2 * np.pi)
+        ring_mm = np.interp(np.arctan2(y, x), angles, radii)
         depth_mm[z, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = (
             ring_mm - np.hypot(y, x) * grid.pixel_mm
         )

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from pipeline.anatomy import Anatomy
-from pipeline.filters import dilate, erode, smooth
-from pipeline.grid import Grid, Image
-from pipeline.volume import Mask
+from pipeline.filters import dilate, erode, percentile, smooth
+from pipeline.grid import Grid
+from pipeline.volume import Image, Mask
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def measure_density(anatomy: Anatomy, parameters: DensityParameters = DensityPar
         sections = np.flatnonzero(where.sum(axis=(1, 2)) > 20)
         if not len(sections):
             return np.full(len(hu), np.median(hu[spine.mask]), dtype=np.float32)
-        each = [np.percentile(hu[z][where[z]], parameters.normal_percentile) for z in sections]
+        each = [percentile(hu[z][where[z]], parameters.normal_percentile) for z in sections]
         window = min(int(parameters.neighbours_mm / grid.section_mm), len(each))
         usual = ndimage.percentile_filter(
             np.array(each), parameters.normal_percentile, window, mode="reflect"

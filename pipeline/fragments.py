@@ -10,9 +10,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pipeline.density import Density
-from pipeline.filters import sample
 from pipeline.graphs import Contacts, Indices, join
+from pipeline.sampling import sample
 from pipeline.stages.level_set import Detection, LevelSetParameters, outline_lesion
+from pipeline.threads import in_threads
 from pipeline.volume import Mask, Outline
 
 
@@ -39,7 +40,9 @@ def join_fragments(
         return []
     near = _near(density, fragments, parameters)
     groups = _groups(len(fragments), near, _no_valley(density, fragments, near, parameters))
-    lesions = [_outline(density, [fragments[each] for each in group], parameters) for group in groups]
+    lesions = in_threads(
+        lambda group: _outline(density, [fragments[each] for each in group], parameters), groups
+    )
 
     near = _near(density, lesions, parameters)
     pairs = [(lesions[a].outline, lesions[b].outline) for a, b in zip(near.a, near.b, strict=True)]

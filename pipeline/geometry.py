@@ -106,8 +106,18 @@ class Geometry:
         height = points @ self.normal
         below = np.clip(np.searchsorted(heights, height) - 1, 0, len(heights) - 2)
         z = below + (height - heights[below]) / (heights[below + 1] - heights[below])
-        plane = np.linalg.pinv(np.stack([self.row_step_lps_mm, self.column_step_lps_mm]))
-        return np.concatenate([z[..., None], (points - self._corner(z)) @ plane], axis=-1)
+        return np.concatenate([z[..., None], (points - self._corner(z)) @ self._to_plane], axis=-1)
+
+    def steps_on(self, other: "Geometry") -> Floats:
+        """(2, 2): one row's and one column's step of this stack, in the rows and columns of a parallel one.
+
+        Both are regular in plane, so this and each slice's first voxel map the whole slice.
+        """
+        return np.stack([self.row_step_lps_mm, self.column_step_lps_mm]) @ other._to_plane
+
+    @cached_property
+    def _to_plane(self) -> Floats:
+        return np.linalg.pinv(np.stack([self.row_step_lps_mm, self.column_step_lps_mm]))
 
     @cached_property
     def _knots(self) -> Floats:

@@ -1,23 +1,21 @@
 """The regular, patient-aligned grid that the stages work on, and the way to it from a source volume."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
-import torch
-import torch.nn.functional as F
 from numpy.typing import NDArray
 
 from pipeline.filters import dilate, erode
 from pipeline.geometry import UNIT_CORNERS, Floats, Geometry
-from pipeline.volume import AIR_HU, Mask, Volume
-
-Image = NDArray[np.float32]
+from pipeline.sampling import plane_maps, warp
+from pipeline.threads import in_threads
+from pipeline.volume import AIR_HU, Image, Mask, Volume
 
 # Thinner slices are averaged up to about this, so that thin and thick series look alike to every stage.
 THINNEST_SECTION_MM = 1.8
-# Source pixels converted to float at a time, which bounds the memory that a huge series needs.
-CHUNK_PIXELS = 4_000_000
-CHUNK_SECTIONS = 64
+CHUNK_SECTIONS = 32
 # Scanners pad with -1000 HU or less.
 PADDING_HU = -990
 
@@ -105,10 +103,13 @@ def resample(
     geometry = Geometry(positions, axes[1] * pixel_mm, axes[2] * pixel_mm, float(section_mm))
 
     hu = np.zeros((len(positions), *(high - low + 1).astype(int)), dtype=np.float32)
-    real = [
-        _fill(hu[z : z + CHUNK_SECTIONS], edges_mm[z : z + CHUNK_SECTIONS + 1], volume, geometry, average)
-        for z in range(0, len(hu), CHUNK_SECTIONS)
-    ]
+
+    def fill(z: int) -> Mask:
+        return _fill(
+            hu[z : z + CHUNK_SECTIONS], edges_mm[z : z + CHUNK_SECTIONS + 1], volume, geometry, average
+        )
+
+    real = in_threads(fill, range(0, len(hu), CHUNK_SECTIONS))
     return Grid(hu, geometry, np.concatenate(real))
 
 
@@ -124,25 +125,23 @@ def _fill(hu: Image, edges_mm: Floats, volume: Volume, onto: Geometry, average: 
     weights[np.arange(len(weights)), overlap_mm.round(2).argmax(axis=1)] += 1e-6
     weights /= weights.sum(axis=1, keepdims=True)
 
-    pixels = max(volume.hu[0].size, hu[0].size)
     needed = np.flatnonzero(weights.any(axis=0))
-    for chunk in np.array_split(needed, min(len(needed), len(needed) * pixels // CHUNK_PIXELS + 1)):
-        slices = _sample_slices(volume, near[chunk], onto, (hu.shape[1], hu.shape[2])).numpy()
-        for section, at in np.argwhere(weights[:, chunk]):
-            hu[section] += np.float32(weights[section, chunk[at]]) * slices[at]
+    planes = _sample_slices(volume, near[needed], onto, (hu.shape[1], hu.shape[2]))
+    for shares, plane in zip(weights.T[needed], planes, strict=True):
+        for section in np.flatnonzero(shares):
+            cv2.scaleAdd(plane, shares[section], hu[section], hu[section])
     return covered.any(axis=1)
 
 
 def _sample_slices(
     volume: Volume, slices: NDArray[np.intp], onto: Geometry, shape: tuple[int, int]
-) -> torch.Tensor:
+) -> Iterator[Image]:
     """Source slices, each in its own plane, at the rows and columns of `onto`."""
     source = volume.geometry
     heights = (source.heights_mm[slices] - onto.heights_mm[0]) / onto.thickness_mm
-    corners = np.zeros((len(slices), 4, 3))
-    corners[..., 0] = heights[:, None]
-    corners[..., 1:] = np.argwhere(np.ones((2, 2))) * (np.array(shape) - 1)
-    corners_yx = source.to_index(onto.to_lps(corners))[..., 1:]
+    firsts_yx = source.to_index(onto.to_lps(np.outer(heights, (1, 0, 0))))[:, 1:]
+    steps_yx = onto.steps_on(source)
+    corners_yx = firsts_yx[:, None] + UNIT_CORNERS[:4, 1:] * (np.array(shape) - 1) @ steps_yx
 
     # Pixels much finer than the grid's are averaged first, or their noise would be sampled at full strength.
     block = np.maximum(1, (onto.spacing_zyx_mm[1] / np.array(source.spacing_zyx_mm[1:]) + 0.25).astype(int))
@@ -155,25 +154,10 @@ def _sample_slices(
     low -= (low - phase) % block
     high = np.clip(np.ceil(corners_yx.max(axis=(0, 1))).astype(int) + 2 * block, low + block, size)
     high -= (high - low) % block
-    pixels = torch.from_numpy(_average_blocks(volume.hu[slices, low[0] : high[0], low[1] : high[1]], block))[
-        :, None
-    ]
 
-    # grid_sample's coordinates run from -1 to 1 between the outer edges, x first.
-    unit = ((corners_yx - low + 0.5) / block / pixels.shape[2:] * 2 - 1)[..., ::-1]
-    origin, across, down = (torch.tensor(unit[:, corner].copy(), dtype=torch.float32) for corner in range(3))
-    rows = origin[:, None] + torch.linspace(0, 1, shape[0])[:, None] * (down - origin)[:, None]
-    columns = torch.linspace(0, 1, shape[1])[:, None] * (across - origin)[:, None]
-    at = rows[:, :, None] + columns[:, None]
-    return F.grid_sample(pixels - AIR_HU, at, align_corners=False)[:, 0] + AIR_HU
-
-
-def _average_blocks(hu: NDArray[np.int16], block: NDArray[np.intp]) -> Image:
-    rows = hu[:, :: block[0]].astype(np.float32)
-    for row in range(1, block[0]):
-        rows += hu[:, row :: block[0]]
-    blocks = rows[:, :, :: block[1]].copy()
-    for column in range(1, block[1]):
-        blocks += rows[:, :, column :: block[1]]
-    blocks /= np.float32(block.prod())
-    return blocks
+    blocks_xy = ((high - low) // block)[::-1].tolist()
+    maps = plane_maps((firsts_yx - low + 0.5) / block - 0.5, steps_yx / block)
+    for z, onto_blocks in zip(slices, maps, strict=True):
+        pixels = volume.hu[z, low[0] : high[0], low[1] : high[1]].astype(np.float32)
+        blocks = cv2.resize(pixels, blocks_xy, interpolation=cv2.INTER_AREA)
+        yield warp(blocks, onto_blocks, np.empty(shape, dtype=np.float32), outside=AIR_HU)

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from pipeline.filters import sample
 from pipeline.geometry import Floats
-from pipeline.grid import Image, outside_view
+from pipeline.grid import outside_view
+from pipeline.sampling import sample
 from pipeline.stages.canal import Spine
+from pipeline.threads import in_threads
 from pipeline.vertebrae import Axis, Vertebrae
-from pipeline.volume import Mask
+from pipeline.volume import Image, Mask
 
 # Each flank is sampled square to the spine's axis, from just outside the pedicles.
 STEP_MM = 2
@@ -70,7 +71,7 @@ def _flanks(spine: Spine, axis: Axis) -> list[Image]:
         beyond_ends = np.abs(index[..., 0] - (len(hu) - 1) / 2) > len(hu) / 2
         return np.where(beyond_ends, np.float32("nan"), sample(hu, index))
 
-    return [np.stack([plane(side * out_mm) for out_mm in OUT_MM]) for side in (-1, 1)]
+    return in_threads(lambda side: np.stack([plane(side * out_mm) for out_mm in OUT_MM]), (-1, 1))
 
 
 def _airway(spine: Spine, vertebrae: Vertebrae) -> Mask:
@@ -83,11 +84,11 @@ def _airway(spine: Spine, vertebrae: Vertebrae) -> Mask:
 
 def _carry(values: NDArray, bone: Mask) -> NDArray:
     """Each plane takes the highest value that reaches it through bone from the planes before it."""
-    carried = values * bone
+    carried = (values * bone).astype(float)
     for plane in range(1, len(bone)):
-        reached = ndimage.maximum_filter(carried[plane - 1], 3, mode="nearest")
+        reached = cv2.dilate(carried[plane - 1], np.ones((3, 3), dtype=np.uint8))
         carried[plane] = np.maximum(carried[plane], reached * bone[plane])
-    return carried
+    return carried.astype(values.dtype)
 
 
 def _tips(bone: Mask) -> NDArray[np.intp]:

@@ -35,14 +35,19 @@ class CompactNetwork(nn.Module):
     def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Also (views, 3, 16, 16) logits of where lesion is, which teach far more than one label does."""
         # Companding gives faint sclerosis in marrow as much of the range as dense sclerosis in cortex.
-        shifted = (views_hu.clamp(WINDOW_HU[0], 1800) - 150) / 200
-        companded = shifted * (1 + shifted * shifted).rsqrt().sqrt()
+        shifted = views_hu.clamp(WINDOW_HU[0], 1800).sub_(150).div_(200)
+        companded = shifted.div_(shifted.square().add_(1).rsqrt_().rsqrt_())
         fine = self.fine(companded.contiguous(memory_format=torch.channels_last))
         middle = self.middle(fine)
         middle = self.middle_up(middle + F.interpolate(self.coarse(middle), scale_factor=2))
         fine = self.fine_up(fine + F.interpolate(self.narrow(middle), scale_factor=2))
-        centre = torch.cat([fine[:, :, 6:10, 6:10].flatten(1), middle[:, :, 3:5, 3:5].flatten(1)], dim=1)
+        centre = torch.cat([_square(fine, slice(6, 10)), _square(middle, slice(3, 5))], dim=1)
         return self.head(centre)[:, 0], self.masks(fine)
+
+
+def _square(image: torch.Tensor, side: slice) -> torch.Tensor:
+    """Cut with channels last, so that the gradient is laid out as the image is and adds to it quickly."""
+    return image.permute(0, 2, 3, 1)[:, side, side].permute(0, 3, 1, 2).flatten(1)
 
 
 class Block(nn.Module):

@@ -4,14 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from pipeline.filters import sample
 from pipeline.geometry import Floats
-from pipeline.grid import Grid, Image
+from pipeline.grid import Grid
 from pipeline.likeness import ramp
+from pipeline.sampling import sample_planes
+from pipeline.volume import Image
 
 ROLLS_DEGREES = np.arange(-45, 46, 7.5)
-BACK_MM = np.arange(-28.0, 35, 2)
-LEFT_MM = np.arange(-30.0, 31, 2)
+STEP_MM = 2
+BACK_MM = np.arange(-28.0, 35, STEP_MM)
+LEFT_MM = np.arange(-30.0, 31, STEP_MM)
 # About one vertebra: each has an arch and a spinous process somewhere in this length.
 VERTEBRA_MM = 30
 MOST_STRETCHES = 12
@@ -51,10 +53,10 @@ def recognise(grid: Grid, path_zyx: NDArray[np.intp], likeness: Floats) -> tuple
 
 def _patches(grid: Grid, stretches_zyx: NDArray[np.intp], roll_degrees: float) -> Image:
     """(stretches, sections, back, left): the vertebra around the canal."""
-    back, left = np.meshgrid(BACK_MM / grid.pixel_mm, LEFT_MM / grid.pixel_mm, indexing="ij")
     cos, sin = np.cos(np.radians(roll_degrees)), np.sin(np.radians(roll_degrees))
-    offsets = np.stack([0 * back, back * cos + left * sin, left * cos - back * sin], axis=-1)
-    return sample(grid.hu, stretches_zyx[:, :, None, None] + offsets)
+    per_mm = np.array([[cos, -sin], [sin, cos]]) / grid.pixel_mm
+    firsts = stretches_zyx + np.r_[0, (BACK_MM[0], LEFT_MM[0]) @ per_mm]
+    return sample_planes(grid.hu, firsts, STEP_MM * per_mm, (len(BACK_MM), len(LEFT_MM)))
 
 
 def _looks(hu: Image) -> list[Floats]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.anatomy import Anatomy
-from pipeline.filters import sample
 from pipeline.findings import Candidate, Findings, Lesion
 from pipeline.fragments import join_fragments
 from pipeline.geometry import UNIT_CORNERS, Floats, Point
@@ -13,6 +12,7 @@ from pipeline.grid import Grid
 from pipeline.levels import place_lesion
 from pipeline.measurement import measure
 from pipeline.model import Model
+from pipeline.sampling import sample_planes
 from pipeline.stages.level_set import Detection
 from pipeline.stages.merge_3d import SMALLEST_ML
 from pipeline.tier_one import TierOne
@@ -97,22 +97,16 @@ def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outli
         np.clip(np.ceil(ends.max(axis=0)), 0, last).astype(int),
     )
 
-    # Both stacks are regular in plane, so only each slice's first voxel needs the full mapping.
-    z, y, x = (np.arange(size) for size in high - low + 1)
-    firsts_lps_mm = source.to_lps(np.outer(z, (1, 0, 0)) + low)
-    firsts = grid.geometry.to_index(firsts_lps_mm)
-    down, across = (
-        grid.geometry.to_index(firsts_lps_mm[0] + [source.row_step_lps_mm, source.column_step_lps_mm])
-        - firsts[0]
-    )
-    on_grid = firsts[:, None, None] + (y[:, None, None] * down + x[:, None] * across)
+    slices, rows, columns = (high - low + 1).tolist()
+    firsts = grid.geometry.to_index(source.to_lps(np.outer(np.arange(slices), (1, 0, 0)) + low)) - corner
     # Not padded along z: at the scan's ends a source slice may lie beyond the last section's centre.
-    inside = sample(
-        np.pad(detection.inside, ((0, 0), (1, 1), (1, 1)), constant_values=-1), on_grid - corner + (0, 1, 1)
+    padded = np.pad(detection.inside, ((0, 0), (1, 1), (1, 1)), constant_values=-1)
+    inside = sample_planes(
+        padded, firsts + np.array([0, 1, 1]), source.steps_on(grid.geometry), (rows, columns)
     )
     # Further out the box's last section must not repeat: the next slice may lie on the far side of a gap.
     half = len(detection.inside) / 2
-    mask = (inside > 1e-6) & (abs(on_grid[..., 0] - (corner[0] - 0.5 + half)) <= half)
+    mask = (inside > 1e-6) & (abs(firsts[:, :1, None] + 0.5 - half) <= half)
 
     centre_lps_mm = grid.geometry.to_lps(detection.centre_zyx)
     nearest = np.clip(np.rint(source.to_index(centre_lps_mm)).astype(int), low, high)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pipeline.stages.level_set import Detection, outline_lesion
 from pipeline.stages.merge_2d import merge_pieces
 from pipeline.stages.merge_3d import SMALLEST_ML, join_sections
 from pipeline.stages.subsegments import split_sections
+from pipeline.threads import in_threads
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,7 @@ def detect(anatomy: Anatomy, begin: Callable[[str], None] = lambda stage: None) 
     in_2d = merge_pieces(initial)
     in_3d = join_sections(in_2d, density.grid)
     begin("level_set")
-    outlined = (outline_lesion(density, seed) for seed in in_3d)
+    outlined = in_threads(partial(outline_lesion, density), in_3d)
     detections = [each for each in outlined if each.outline.volume_ml(density.grid.geometry) >= SMALLEST_ML]
     begin("features")
     return TierOne(density, detections, describe(anatomy, density, detections))

@@ -10,6 +10,7 @@ from pipeline.geometry import Floats
 from pipeline.grid import Grid, corners_lps_mm, resample, runs
 from pipeline.likeness import PIXEL_MM, canal_likeness
 from pipeline.recognition import LEAST_BELIEF, recognise
+from pipeline.threads import in_threads
 from pipeline.volume import Mask, Volume
 
 # The arch is open for up to this long at each disc, and the canal then out of sight.
@@ -105,9 +106,7 @@ def track_canal(volume: Volume, parameters: TrackingParameters = TrackingParamet
 
 def _follow(grid: Grid, parameters: TrackingParameters) -> _Path:
     """The best path that passes for a spine, or else the last one tried."""
-    likeness = np.zeros(grid.hu.shape, dtype=np.uint8)
-    for z in range(0, len(likeness), 16):
-        likeness[z : z + 16] = canal_likeness(grid.hu[z : z + 16])
+    likeness = np.concatenate(in_threads(canal_likeness, np.split(grid.hu, range(8, len(grid.hu), 8))))
     likeness[~grid.real] = 0
 
     for _ in range(parameters.tries):

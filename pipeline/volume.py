@@ -9,6 +9,7 @@ from pipeline.geometry import Floats, Geometry
 
 AIR_HU = -1024
 
+Image = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 Box = tuple[slice, slice, slice]
 
@@ -35,6 +36,10 @@ class Outline:
         z, y, x = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
         corner = (corner_zyx[0] + int(z[0]), corner_zyx[1] + int(y[0]), corner_zyx[2] + int(x[0]))
         return cls(corner, mask[z[0] : z[-1] + 1, y[0] : y[-1] + 1, x[0] : x[-1] + 1].copy())
+
+    def moved_by(self, shift_zyx: NDArray[np.intp]) -> "Outline":
+        z, y, x = (shift_zyx + self.corner_zyx).tolist()
+        return Outline((z, y, x), self.mask)
 
     @property
     def box(self) -> Box:

@@ -16,6 +16,7 @@ from dicom_node.datasets.scans import SIMULATED_DESCRIPTION
 from pipeline.cases import Case, LabelledScan
 from pipeline.evaluation.draws import Draws
 from pipeline.evaluation.sheets import LesionSheet
+from pipeline.simulation import find_sites
 from pipeline.spine import NoSpine
 from pipeline.volume import Outline, Volume
 
@@ -39,8 +40,9 @@ def write_simulated_set(
         on_progress("Simulating", done, len(cases))
         scan = case.load()
         try:
+            sites = find_sites(scan.volume)
             for number in draws.numbers:
-                drawn = draws.insert(case, scan, number)
+                drawn = draws.insert(case, scan, number, sites)
                 name = _free_name(f"{case.name}-sim{number}", entries)
                 entries[name] = _write(case, drawn, out, name)
                 # After each scan, so that what an interrupted run leaves is known to be simulated.

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from pipeline.cases import Case, LabelledScan
-from pipeline.simulation import STYLES, insert_lesions
+from pipeline.simulation import STYLES, Sites, insert_lesions
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,9 @@ class Draws:
     def numbers(self) -> range:
         return range(1, self.per_scan + 1)
 
-    def insert(self, case: Case, scan: LabelledScan, number: int) -> LabelledScan:
+    def insert(self, case: Case, scan: LabelledScan, number: int, sites: Sites) -> LabelledScan:
         """The same lesions for the same seed, case and number, whatever other cases there are."""
         digest = hashlib.sha256(f"{self.seed}/{case.name}/{number}".encode()).digest()
-        return insert_lesions(scan, seed=int.from_bytes(digest[:4]), count=self.lesions, styles=self.styles)
+        return insert_lesions(
+            scan, seed=int.from_bytes(digest[:4]), count=self.lesions, styles=self.styles, sites=sites
+        )

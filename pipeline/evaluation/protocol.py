@@ -8,6 +8,7 @@ from pipeline.evaluation.draws import Draws
 from pipeline.evaluation.trials import VIEW_COUNTS, Evaluation, Trial, judge
 from pipeline.model import Model
 from pipeline.model_info import patient_digest
+from pipeline.simulation import find_sites
 from pipeline.spine import NoSpine
 
 OnProgress = Callable[[str, int, int], None]
@@ -33,13 +34,16 @@ def evaluate(
         scan = case.load()
         study_views = bool(scan.lesions) and _studied(trials, drawn=False) < view_scans
         trials.append(_run(case, None, scan, model, study_views))
+        if not draws.per_scan:
+            continue
+        try:
+            sites = find_sites(scan.volume)
+        except NoSpine as error:
+            left_out.append((case.name, str(error)))
+            continue
         for number in draws.numbers:
             on_progress("Evaluating", at * per_case + number, len(cases) * per_case)
-            try:
-                drawn = draws.insert(case, scan, number)
-            except NoSpine as error:
-                left_out.append((case.name, str(error)))
-                break
+            drawn = draws.insert(case, scan, number, sites)
             study_views = number == 1 and _studied(trials, drawn=True) < view_scans
             trials.append(_run(case, number, drawn, model, study_views))
     on_progress("Evaluating", len(cases) * per_case, len(cases) * per_case)

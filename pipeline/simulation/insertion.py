@@ -10,14 +10,13 @@ import cc3d
 import numpy as np
 from scipy import ndimage
 
-from pipeline.anatomy import Anatomy, find_anatomy
 from pipeline.cases import KnownLesion, LabelledScan
-from pipeline.filters import dilate, sample, smooth
-from pipeline.geometry import Floats
-from pipeline.grid import Grid, Image
+from pipeline.filters import dilate, percentile, smooth
+from pipeline.geometry import UNIT_CORNERS, Floats
+from pipeline.sampling import sample_planes
 from pipeline.simulation.shapes import STYLE_SHARES, STYLES, Look, draw_look, render
 from pipeline.simulation.sites import SITE_SHARES, Sites, find_sites
-from pipeline.volume import AIR_HU, Box, Outline, Volume
+from pipeline.volume import AIR_HU, Box, Image, Outline, Volume
 
 # Lesions nearer than this would be one lesion to any reader.
 APART_MM = 3
@@ -41,20 +40,18 @@ def insert_lesions(
     seed: int,
     count: int | None = None,
     styles: Sequence[str] = STYLES,
-    anatomy: Anatomy | None = None,
+    sites: Sites | None = None,
 ) -> LabelledScan:
     """The scan with `count` more lesions, or as many as fit; by default from one to a few in every vertebra.
 
-    Raises `NoSpine`. Pass `anatomy` when it is already known.
+    Raises `NoSpine`. Pass `sites` when they are already known.
     """
     if not styles or set(styles) - set(STYLE_SHARES):
         raise ValueError(f"lesion styles must be some of {', '.join(STYLE_SHARES)}, not {list(styles)}")
     rng = np.random.default_rng(seed)
-    anatomy = anatomy or find_anatomy(scan.volume)
-    grid, sites = anatomy.spine.grid, find_sites(anatomy)
+    sites = sites or find_sites(scan.volume)
     if count is None:
-        vertebrae = anatomy.coverage.examined.sum() * grid.section_mm / 25
-        count = max(1, round(vertebrae * min(rng.lognormal(0, 0.7), 3)))
+        count = max(1, round(sites.examined_mm / 25 * min(rng.lognormal(0, 0.7), 3)))
 
     hu = scan.volume.hu.copy()
     taken = np.zeros(hu.shape, dtype=bool)
@@ -73,10 +70,10 @@ def insert_lesions(
             start_zyx = rng.choice(sites.starts[site][rng.integers(len(sites.starts[site]))]) + rng.uniform(
                 -0.5, 0.5, 3
             )
-            at = np.rint(scan.volume.geometry.to_index(grid.geometry.to_lps(start_zyx))).astype(int)
+            at = np.rint(scan.volume.geometry.to_index(sites.geometry.to_lps(start_zyx))).astype(int)
             if taken[tuple(np.clip(at, 0, np.array(hu.shape) - 1))]:
                 continue
-            deposit = make_deposit(scan.volume, grid, sites, look, start_zyx, rng)
+            deposit = make_deposit(scan.volume, sites, look, start_zyx, rng)
             if deposit and not taken[deposit.outline.box][deposit.outline.mask].any():
                 hu[deposit.box] = np.clip(np.rint(hu[deposit.box] + deposit.added_hu), AIR_HU, 32767)
                 _reserve(taken, deposit.outline, scan.volume)
@@ -86,12 +83,12 @@ def insert_lesions(
 
 
 def make_deposit(
-    volume: Volume, grid: Grid, sites: Sites, look: Look, start_zyx: Floats, rng: np.random.Generator
+    volume: Volume, sites: Sites, look: Look, start_zyx: Floats, rng: np.random.Generator
 ) -> Deposit | None:
     """The lesion that would grow from a grid point, or None if too little of it is in bone."""
     geometry = volume.geometry
     spacing_mm = np.array(geometry.spacing_zyx_mm)
-    centre_lps_mm = grid.geometry.to_lps(start_zyx)
+    centre_lps_mm = sites.geometry.to_lps(start_zyx)
     centre_zyx = geometry.to_index(centre_lps_mm)
     reach = (0.58 * look.length_mm + look.edge_mm + np.array([geometry.thickness_mm / 2, 1, 1])) / spacing_mm
     low = np.maximum(np.floor(centre_zyx - reach), 0).astype(int)
@@ -101,32 +98,31 @@ def make_deposit(
     # Each slice is the mean of planes through its thickness, which gives partial volume.
     planes = int(np.ceil(geometry.thickness_mm / 1.3))
     through_mm = ((np.arange(planes) + 0.5) / planes - 0.5) * geometry.thickness_mm
-    z, y, x = (np.arange(*ends) for ends in zip(low, high, strict=True))
-    corners_mm = (
-        geometry.to_lps(np.c_[z, np.tile(low[1:], (len(z), 1))])[:, None]
-        + through_mm[:, None] * geometry.normal
-    )
-    in_plane_mm = (y - low[1])[:, None, None] * geometry.row_step_lps_mm + (x - low[2])[
-        :, None
-    ] * geometry.column_step_lps_mm
-    offsets_mm = (corners_mm - centre_lps_mm).astype(np.float32)[:, :, None, None] + in_plane_mm.astype(
-        np.float32
-    )
+    slices, rows, columns = (high - low).tolist()
+    firsts_lps_mm = geometry.to_lps(np.outer(np.arange(slices), (1, 0, 0)) + low)[:, None]
+    firsts_lps_mm = firsts_lps_mm + through_mm[:, None] * geometry.normal
 
-    # The grid is regular, so one small step along each axis gives the whole mapping onto it.
-    per_mm = grid.geometry.to_index(centre_lps_mm + np.eye(3)) - start_zyx
-    on_grid = offsets_mm @ per_mm.astype(np.float32) + start_zyx.astype(np.float32)
-    first = np.maximum(np.floor(on_grid.min(axis=(0, 1, 2, 3))), 0).astype(int)
-    near = tuple(map(slice, first, np.ceil(on_grid.max(axis=(0, 1, 2, 3))).astype(int) + 1))
+    firsts, steps_yx = sites.geometry.to_index(firsts_lps_mm), geometry.steps_on(sites.geometry)
+    ends = np.pad(UNIT_CORNERS[:4, 1:] * (rows - 1, columns - 1) @ steps_yx, ((0, 0), (1, 0)))
+    corners = firsts.reshape(-1, 1, 3) + ends
+    first = np.maximum(np.floor(corners.min(axis=(0, 1))), 0).astype(int)
+    near = tuple(map(slice, first, np.ceil(corners.max(axis=(0, 1))).astype(int) + 1))
     own = sites.vertebra[near] == sites.vertebra[tuple(np.rint(start_zyx).astype(int))]
     room = sites.room[near] * own
     if look.body_only:
         room *= np.clip(sites.depth_mm[near] / 3 + 1, 0, 1)
-    inside = sample(room, on_grid - first)
+    inside = sample_planes(room, firsts - first, steps_yx, (rows, columns))
     in_bone, density = inside > 0.01, np.zeros_like(inside)
     if not in_bone.any():
         return None
-    shape, density[in_bone] = render(look, offsets_mm[in_bone], rng)
+    plane, pixel = np.divmod(np.flatnonzero(in_bone), rows * columns)
+    in_plane_mm = np.indices((rows, columns)).reshape(2, -1).T @ [
+        geometry.row_step_lps_mm,
+        geometry.column_step_lps_mm,
+    ]
+    offsets_mm = np.float32(firsts_lps_mm - centre_lps_mm).reshape(-1, 3).take(plane, axis=0)
+    offsets_mm += in_plane_mm.astype(np.float32).take(pixel, axis=0)
+    shape, density[in_bone] = render(look, offsets_mm, rng)
     inside[in_bone] *= shape
 
     # Only the part that is joined to the start: sclerosis does not jump the canal.
@@ -155,7 +151,8 @@ def make_deposit(
 def _blur_mm(volume: Volume, box: Box, rng: np.random.Generator) -> float:
     """The scanner's in-plane blur, from how alike neighbouring pixels' fine detail is."""
     detail = np.diff(volume.hu[box].astype(np.float32), axis=2)
-    roughness = np.median(np.abs(np.diff(detail, axis=2))) / max(np.median(np.abs(detail)), 1)
+    fine, finer = (percentile(np.abs(each).ravel(), 50) for each in (detail, np.diff(detail, axis=2)))
+    roughness = finer / max(fine, 1)
     pixels = np.clip(1.22 / max(roughness, 0.1), 0.45, 1.3)  # exact for Gaussian-blurred white noise
     return float(pixels * volume.geometry.spacing_zyx_mm[2] * rng.uniform(0.85, 1.15))
 
@@ -166,7 +163,7 @@ def _reserve(taken: np.ndarray, outline: Outline, volume: Volume) -> None:
         slice(max(side.start - m, 0), side.stop + m) for side, m in zip(outline.box, margin, strict=True)
     )
     grown = np.zeros_like(taken[near])
-    grown[tuple((outline.indices_zyx - [side.start for side in near]).T)] = True
+    grown[outline.moved_by(np.array([-side.start for side in near])).box] = outline.mask
     taken[near] |= ndimage.maximum_filter(grown, 2 * margin + 1)
 
 

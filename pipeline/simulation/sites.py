@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.anatomy import Anatomy
+from pipeline.anatomy import find_anatomy
 from pipeline.bearings import take_bearings
 from pipeline.filters import erode, smooth
-from pipeline.grid import Image
+from pipeline.geometry import Geometry
+from pipeline.volume import Image, Volume
 
 # About four in five lie in the body (Algra, AJR 1992).
 SITE_SHARES = {"body": 0.44, "cortex": 0.18, "endplate": 0.18, "pedicle": 0.08, "arch": 0.07, "process": 0.05}
@@ -18,6 +19,12 @@ HALF_DISC = 0.18
 
 @dataclass(frozen=True, eq=False)
 class Sites:
+    """All that the simulator needs to know of a scan's anatomy."""
+
+    geometry: Geometry
+    """Of the grid."""
+    examined_mm: float
+    vertebrae: int
     room: Image
     """From 0 to 1, on the grid: bone that sclerosis can fill, which leaves out the discs."""
     vertebra: NDArray[np.int16]
@@ -27,7 +34,9 @@ class Sites:
     """For each site that this spine has, and each vertebra that has it, (n, 3) grid indices."""
 
 
-def find_sites(anatomy: Anatomy) -> Sites:
+def find_sites(volume: Volume) -> Sites:
+    """Raises `NoSpine`."""
+    anatomy = find_anatomy(volume)
     spine, vertebrae = anatomy.spine, anatomy.vertebrae
     grid = spine.grid
     at = np.nonzero(spine.mask & anatomy.coverage.examined[:, None, None])
@@ -73,4 +82,7 @@ def find_sites(anatomy: Anatomy) -> Sites:
         owner = vertebra[tuple(found.T)]
         if groups := [found[owner == number] for number in np.flatnonzero(np.bincount(owner) >= 20)]:
             starts[site] = groups
-    return Sites(room, vertebra, spine.bodies.depth_mm, starts)
+    examined_mm = float(anatomy.coverage.examined.sum() * grid.section_mm)
+    return Sites(
+        grid.geometry, examined_mm, len(vertebrae.spans_mm), room, vertebra, spine.bodies.depth_mm, starts
+    )

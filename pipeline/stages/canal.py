@@ -8,9 +8,9 @@ from skimage.segmentation import watershed
 
 from pipeline.bodies import Bodies, outline_bodies
 from pipeline.filters import dilate, erode, smooth
-from pipeline.grid import Grid, Image
+from pipeline.grid import Grid
 from pipeline.stages.spine import Column
-from pipeline.volume import Mask
+from pipeline.volume import Image, Mask, Outline
 
 # An unusually long spine is refined in parts, to bound memory. They overlap by more than a vertebra.
 WHOLE_SECTIONS, PART_SECTIONS, OVERLAP_SECTIONS = 320, 80, 20
@@ -120,9 +120,19 @@ def _own_axes(column: Column, bodies: Bodies) -> tuple[Image, Image]:
 
 def _split_at_joints(column: Column, bone: Mask, *, rib: Mask, vertebra: Mask) -> Mask:
     """The part of `bone` that is rib, given what surely is and is not: they meet where bone is thinnest."""
-    markers = np.where(rib, 2, vertebra & bone).astype(np.int32)
+    undecided = bone & ~rib & ~vertebra
+    if not undecided.any():
+        return rib
+    # Flooding is slow, so it is given only what is undecided and the sure bone that touches it.
+    touching = dilate(undecided, 1)
+    touching[1:] |= undecided[:-1]
+    touching[:-1] |= undecided[1:]
+    flooded = Outline.around(bone & touching)
+    box, ribs = flooded.box, rib.copy()
+    markers = np.where(rib[box], np.int8(2), vertebra[box]) * flooded.mask
     solidity = smooth(np.clip(column.smooth_hu, 0, 400), column.grid.voxels(0, 1.2))
-    return watershed(-solidity, markers, mask=bone) == 2
+    ribs[box] |= watershed(-solidity[box], markers, mask=flooded.mask) == 2
+    return ribs
 
 
 def _fill_holes(mask: Mask, keep_open: Mask) -> Mask:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from skimage.measure import inertia_tensor_eigvals
 
 from pipeline.anatomy import Anatomy
 from pipeline.bearings import take_bearings, twins_along, twins_opposite
 from pipeline.density import Density
-from pipeline.filters import sample
 from pipeline.geometry import Floats
+from pipeline.sampling import sample
 from pipeline.stages.level_set import Detection
+from pipeline.volume import Mask
 
 FEATURES = (
     # size and shape
@@ -59,7 +59,7 @@ def describe(anatomy: Anatomy, density: Density, detections: Sequence[Detection]
     twins, has_twin = twins_along(anatomy, bearings)
 
     def mean(values: np.ndarray) -> Floats:
-        return np.add.reduceat(values.astype(float), starts) / counts
+        return np.add.reduceat(values.astype(float), starts, axis=-1) / counts
 
     def over(shift_zyx: Floats) -> Floats:
         """How much denser each detection is than the same shape somewhere else."""
@@ -73,9 +73,11 @@ def describe(anatomy: Anatomy, density: Density, detections: Sequence[Detection]
     ]
     over_twins = [np.where(has_twin, over(twins[:, side] - centres), over_normal_hu) for side in (0, 1)]
     volume_mm3 = counts * spacing_mm.prod()
-    shortest_mm, longest_mm, area_mm2 = np.array(
-        [_shape(detection, spacing_mm) for detection in detections]
-    ).T
+    # The axes of the ellipsoid with the same second moments.
+    offsets_mm = (voxels - np.repeat(mean(voxels.T).T, counts, axis=0)).T * spacing_mm[:, None]
+    variances = np.linalg.eigvalsh(mean(offsets_mm[:, None] * offsets_mm).T) + 1 / 12
+    shortest_mm, _, longest_mm = np.sqrt(20 * variances.T)
+    area_mm2 = np.array([_area_mm2(detection.outline.mask, spacing_mm) for detection in detections])
     height_mm = np.array([len(detection.outline.mask) for detection in detections]) * grid.section_mm
     values = {
         "volume": np.log(volume_mm3),
@@ -109,12 +111,8 @@ def describe(anatomy: Anatomy, density: Density, detections: Sequence[Detection]
     )
 
 
-def _shape(detection: Detection, spacing_mm: Floats) -> tuple[float, float, float]:
-    """The shortest and longest axes of the equivalent ellipsoid, and the surface area."""
-    mask = detection.outline.mask
-    inertia = np.array(inertia_tensor_eigvals(mask, spacing=spacing_mm))
-    variances = inertia.sum() / 2 - inertia + 1 / 12
+def _area_mm2(mask: Mask, spacing_mm: Floats) -> float:
+    along = (mask.swapaxes(0, axis) for axis in range(3))
+    faces = [2 * (np.count_nonzero(mask) - np.count_nonzero(each[1:] & each[:-1])) for each in along]
     # Faces of voxels overstate a smooth surface by a half.
-    faces = [np.count_nonzero(np.diff(mask, axis=axis, prepend=False, append=False)) for axis in range(3)]
-    shortest_mm, longest_mm = np.sqrt(20 * variances[[0, -1]])
-    return shortest_mm, longest_mm, faces @ (spacing_mm.prod() / spacing_mm) / 1.5
+    return faces @ (spacing_mm.prod() / spacing_mm) / 1.5

@@ -6,10 +6,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from pipeline.density import Density
-from pipeline.filters import dilate, erode
+from pipeline.filters import dilate, erode, percentile
 from pipeline.geometry import Floats
-from pipeline.grid import Image
-from pipeline.volume import Box, Outline
+from pipeline.volume import Box, Image, Outline
 
 
 @dataclass(frozen=True)
@@ -51,15 +50,13 @@ def outline_lesion(
     box, corner = (z, y, x), (z.start, y.start, x.start)
     hu, searched = density.hu[box], density.searched[box]
     start = np.zeros(hu.shape, dtype=bool)
-    start[tuple((seed.indices_zyx - corner).T)] = True
+    start[seed.moved_by(np.negative(corner)).box] = seed.mask
 
-    core_hu = float(np.percentile(hu[start], parameters.core_percentile))
+    core_hu = percentile(hu[start], parameters.core_percentile)
     ring = dilate(start, reach + 1) & ~dilate(start, 1) & erode(searched, 1)
     normal_hu = float(density.normal_hu[box][start].mean())
     surround_hu = (
-        float(np.percentile(hu[ring], parameters.surround_percentile))
-        if ring.sum() > 0.15 * start.sum()
-        else normal_hu
+        percentile(hu[ring], parameters.surround_percentile) if ring.sum() > 0.15 * start.sum() else normal_hu
     )
     rise_hu = max(core_hu - surround_hu, 0.4 * (core_hu - normal_hu), 20)
     speed = np.where(searched, np.clip(2 * (hu - core_hu) / rise_hu + 2 * (1 - parameters.edge), -1, 1), -1)

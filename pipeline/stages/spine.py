@@ -7,9 +7,9 @@ import SimpleITK as sitk
 
 from pipeline.filters import smooth
 from pipeline.geometry import Floats
-from pipeline.grid import Grid, Image, resample
+from pipeline.grid import Grid, resample
 from pipeline.tracking import Track
-from pipeline.volume import Mask, Volume
+from pipeline.volume import Image, Mask, Volume
 
 
 @dataclass(frozen=True)

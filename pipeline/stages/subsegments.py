@@ -9,6 +9,8 @@ from pipeline.density import Density
 from pipeline.filters import dilate, erode, smooth
 from pipeline.geometry import Floats
 from pipeline.graphs import Contacts, Indices, Labels
+from pipeline.threads import in_threads
+from pipeline.volume import Outline
 
 
 @dataclass(frozen=True)
@@ -36,15 +38,16 @@ def split_sections(density: Density, parameters: SubsegmentParameters = Subsegme
     hu = smooth(density.hu, density.grid.voxels(0, parameters.smoothing_mm))
     difference = dilate(hu, 1) - erode(hu, 1)
     labels = np.zeros(hu.shape, dtype=np.int32)
-    count = 0
-    for z in np.flatnonzero(density.searched.any(axis=(1, 2))):
-        rows = np.flatnonzero(density.searched[z].any(axis=1))
-        at = z, slice(rows[0], rows[-1] + 1)
-        searched = density.searched[at]
-        pieces = watershed(np.where(searched, difference[at], np.inf), mask=searched)
-        labels[at] = np.where(pieces > 0, pieces + count, 0)
-        count += pieces.max()
-    pixels = np.bincount(labels[labels > 0], minlength=count + 1)
+
+    def split(z: int) -> None:
+        section = Outline.around(density.searched[z : z + 1], (z, 0, 0))
+        at, searched = section.box, section.mask[0]
+        labels[at] = watershed(np.where(searched, difference[at][0], np.inf), mask=searched)
+
+    in_threads(split, np.flatnonzero(density.searched.any(axis=(1, 2))).tolist())
+    counts = labels.max(axis=(1, 2))
+    np.add(labels, (counts.cumsum() - counts)[:, None, None], out=labels, where=labels > 0)
+    pixels = np.bincount(labels[labels > 0], minlength=counts.sum() + 1)
     mean_hu, normal_hu = (_means(labels, image, pixels) for image in (density.hu, density.normal_hu))
     return Pieces(labels, pixels, mean_hu, normal_hu, Contacts.between(labels, axes=(1, 2)))
 

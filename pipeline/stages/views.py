@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from pipeline.anatomy import Anatomy
 from pipeline.bearings import take_bearings, twins_along
 from pipeline.density import Density
-from pipeline.filters import sample
 from pipeline.geometry import Floats
 from pipeline.grid import Grid
+from pipeline.sampling import sample_planes
+from pipeline.volume import Image
 
 VIEW_PIXELS = 32
 PATCH_MM = 60
@@ -35,11 +36,10 @@ class ViewParameters:
     """The grid is aligned with the patient, so views need turn no further than a spine does."""
 
 
-def patch_indices(grid: Grid, centres_zyx: Floats) -> NDArray[np.floating]:
-    """(..., 60, 60, 3) grid indices of the patches around (..., 3) centres."""
-    offsets = np.zeros((PATCH_MM, PATCH_MM, 3), dtype=np.float32)
-    offsets[..., 1:] = np.moveaxis(np.indices(offsets.shape[:2]) - (PATCH_MM - 1) / 2, 0, -1) / grid.pixel_mm
-    return centres_zyx.astype(np.float32)[..., None, None, :] + offsets
+def sample_patches(image: Image, centres_zyx: Floats, per_mm_yx: Floats) -> Image:
+    """(..., 60, 60) around (..., 3) indices. `per_mm_yx` is a millimetre down and one across, in pixels."""
+    firsts = centres_zyx - np.r_[0, (PATCH_MM - 1) / 2 * per_mm_yx.sum(axis=0)]
+    return sample_planes(image, firsts, per_mm_yx, (PATCH_MM, PATCH_MM))
 
 
 def section_centres(grid: Grid, centres_zyx: Floats) -> Floats:
@@ -56,7 +56,7 @@ def cut_patches(anatomy: Anatomy, density: Density, centres_zyx: Floats) -> Patc
     twins, has_twin = twins_along(anatomy, take_bearings(anatomy, own))
     patches = np.empty((len(own), CHANNELS, PATCH_MM, PATCH_MM), dtype=np.int16)
     for patch, centres in zip(patches, np.concatenate([sections, twins], axis=1), strict=True):
-        patch[:-1] = np.rint(sample(grid.hu, patch_indices(grid, centres)))
+        patch[:-1] = np.rint(sample_patches(grid.hu, centres, np.eye(2) / grid.pixel_mm))
     patches[~has_twin, -3:-1] = 0
     patches[:, -1] = np.rint(density.marrow_hu[own[:, 0].astype(int), None, None])
     return patches

@@ -1,54 +1,69 @@
 """Make a scan look as if another patient or scanner had given it, so that a model learns neither."""
 
+from collections.abc import Callable
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline.filters import smooth
 from pipeline.geometry import Geometry
-from pipeline.volume import AIR_HU, Volume
+from pipeline.volume import AIR_HU, Image, Volume
 
 
 def vary_marrow(volume: Volume, rng: np.random.Generator) -> Volume:
     """From osteoporotic to young: scale what bone has over soft tissue."""
-    hu = volume.hu.astype(np.float32)
-    over_soft_hu = np.maximum(smooth(hu, (0, 1.5, 1.5)) - 60, 0)
     marrow, cortex = rng.uniform(-0.4, 0.7), rng.uniform(-0.15, 0.15)
-    return _rounded(hu + marrow * np.minimum(over_soft_hu, 150) + cortex * over_soft_hu, volume.geometry)
+
+    def vary(hu: Image) -> Image:
+        over_soft_hu = np.maximum(smooth(hu, (0, 1.5, 1.5)) - 60, 0)
+        return hu + marrow * np.minimum(over_soft_hu, 150) + cortex * over_soft_hu
+
+    return Volume(_by_slice(volume.hu, vary), volume.geometry)
 
 
 def fade(with_lesions: Volume, without: Volume, rng: np.random.Generator) -> Volume:
     """Weaken inserted lesions, so that the faintest that matter are not at the edge of what is learned."""
-    added_hu = (with_lesions.hu - without.hu) * np.float32(rng.uniform(0.65, 1))
-    return _rounded(without.hu + added_hu, without.geometry)
+    hu, changed = without.hu.copy(), np.flatnonzero(with_lesions.hu != without.hu)
+    before, after = (volume.hu.ravel()[changed].astype(np.float32) for volume in (without, with_lesions))
+    hu.ravel()[changed] = np.rint(before + (after - before) * rng.uniform(0.65, 1))
+    return Volume(hu, without.geometry)
 
 
 def vary_scanner(volume: Volume, rng: np.random.Generator) -> Volume:
     """Other slices, another kernel, more noise, sometimes a short stretch. Nothing moves in the patient."""
-    geometry = volume.geometry
-    hu = volume.hu.astype(np.float32)
+    geometry, hu = volume.geometry, volume.hu
     step_mm, *pixel_mm = geometry.spacing_zyx_mm
     positions_lps_mm, thickness_mm = geometry.positions_lps_mm, geometry.thickness_mm
     if rng.random() < 0.3 and 2 * step_mm <= 6 and len(hu) >= 20 and not geometry.gap_after.any():
         join = max(2, int(rng.uniform(3, 5.2) / step_mm))
         kept = slice(start := rng.integers(join), start + (len(hu) - start) // join * join)
-        hu = hu[kept].reshape(-1, join, *hu.shape[1:]).mean(axis=1)
+        hu = hu[kept].reshape(-1, join, *hu.shape[1:]).mean(axis=1, dtype=np.float32)
         positions_lps_mm = positions_lps_mm[kept].reshape(-1, join, 3).mean(axis=1)
         thickness_mm, step_mm = thickness_mm + (join - 1) * step_mm, join * step_mm
     if rng.random() < 0.15 and (count := int(rng.uniform(40, 150) / step_mm)) < len(hu):
         kept = slice(start := rng.integers(len(hu) - count), start + count)
         hu, positions_lps_mm = hu[kept], positions_lps_mm[kept]
 
-    in_plane = (0, *(1 / np.array(pixel_mm)))
-    if rng.random() < 0.6:  # below 0 blurs, above it sharpens
-        hu += rng.uniform(-0.8, 1.6) * (hu - smooth(hu, np.multiply(in_plane, rng.uniform(0.7, 1.2))))
-    if rng.random() < 0.6:
-        noise = smooth(
-            rng.standard_normal(hu.shape, dtype=np.float32), np.multiply(in_plane, rng.uniform(0.25, 0.8))
-        )
-        hu += noise * (rng.uniform(5, 40) / noise.std())
-    return _rounded(
-        hu, Geometry(positions_lps_mm, geometry.row_step_lps_mm, geometry.column_step_lps_mm, thickness_mm)
-    )
+    in_plane = np.array([0, *(1 / np.array(pixel_mm))])
+    # Below 0 blurs, above it sharpens.
+    sharpening, kernel = rng.uniform(-0.8, 1.6) * (rng.random() < 0.6), in_plane * rng.uniform(0.7, 1.2)
+    noise_hu, grain = rng.uniform(5, 40) * (rng.random() < 0.6), in_plane * rng.uniform(0.25, 0.8)
+
+    def vary(hu: Image) -> Image:
+        if sharpening:
+            hu += sharpening * (hu - smooth(hu, kernel))
+        if noise_hu:
+            noise = smooth(rng.standard_normal(hu.shape, dtype=np.float32), grain)
+            hu += noise * (noise_hu / noise.std())
+        return hu
+
+    varied = Geometry(positions_lps_mm, geometry.row_step_lps_mm, geometry.column_step_lps_mm, thickness_mm)
+    return Volume(_by_slice(hu, vary), varied)
 
 
-def _rounded(hu: np.ndarray, geometry: Geometry) -> Volume:
-    return Volume(np.rint(np.clip(hu, AIR_HU, 32767)).astype(np.int16), geometry)
+def _by_slice(hu: NDArray, vary: Callable[[Image], Image]) -> NDArray[np.int16]:
+    """One slice at a time stays in the processor's cache."""
+    varied = np.empty(hu.shape, dtype=np.int16)
+    for z in range(len(hu)):
+        varied[z] = np.rint(vary(hu[z : z + 1].astype(np.float32))[0].clip(AIR_HU, 32767))
+    return varied

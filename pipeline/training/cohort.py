@@ -1,17 +1,19 @@
 """Decide which patients train and which validate, and keep each one's spine at hand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import joblib
 import numpy as np
 
-from pipeline.anatomy import find_anatomy
+from pipeline.anatomy import Anatomy, find_anatomy
 from pipeline.cases import Case, LabelledScan
+from pipeline.geometry import UNIT_CORNERS, Geometry
+from pipeline.simulation import Sites, find_sites
 from pipeline.spine import NoSpine
-from pipeline.training.examples import crop_to_spine
 from pipeline.training.settings import TrainingError, TrainingSettings
+from pipeline.volume import Volume
 
 VALIDATION_SHARE = 0.2
 
@@ -25,7 +27,7 @@ class Prepared:
     digest: str
     """Of its pixels and labels."""
 
-    def load(self) -> LabelledScan:
+    def load(self) -> tuple[LabelledScan, Sites]:
         return joblib.load(self.path)
 
 
@@ -43,13 +45,33 @@ def prepare(case: Case, path: Path) -> Prepared | str:
     """Crop a case to its spine and keep it at `path`; or say why it is of no use."""
     scan = case.load()
     try:
-        scan = crop_to_spine(scan, find_anatomy(scan.volume))
+        scan = _crop_to_spine(scan, find_anatomy(scan.volume))
+        sites = find_sites(scan.volume)
     except NoSpine as reason:
         return f"{case.name}: {reason}"
-    joblib.dump(scan, path)
+    joblib.dump((scan, sites), path)
     outlines = [(each.outline.corner_zyx, each.outline.mask) for each in scan.lesions]
     simulated = sum(lesion.simulated for lesion in scan.lesions)
     return Prepared(case, path, len(scan.lesions), simulated, joblib.hash((scan.volume.hu, outlines)))
+
+
+def _crop_to_spine(scan: LabelledScan, anatomy: Anatomy) -> LabelledScan:
+    """The part of a scan that the stages look at, which is a fraction of it and so quick to redraw."""
+    grid, source = anatomy.spine.grid, scan.volume.geometry
+    corners = source.to_index(grid.geometry.to_lps(UNIT_CORNERS * grid.hu.shape - 0.5))
+    outlines = [*scan.ignored, *(lesion.outline for lesion in scan.lesions)]
+    corners = np.concatenate(
+        [corners, *([each.corner_zyx, np.add(each.corner_zyx, each.mask.shape)] for each in outlines)]
+    )
+    low, high = (
+        np.maximum(np.floor(corners.min(axis=0)), 0).astype(int),
+        np.ceil(corners.max(axis=0)).astype(int) + 1,
+    )
+    hu = scan.volume.hu[tuple(map(slice, low, high))].copy()
+    positions = source.to_lps(np.outer(np.arange(len(hu)), (1, 0, 0)) + low)
+    geometry = Geometry(positions, source.row_step_lps_mm, source.column_step_lps_mm, source.thickness_mm)
+    lesions = tuple(replace(lesion, outline=lesion.outline.moved_by(-low)) for lesion in scan.lesions)
+    return LabelledScan(Volume(hu, geometry), lesions, tuple(each.moved_by(-low) for each in scan.ignored))
 
 
 def form_cohort(prepared: Sequence[Prepared | str], settings: TrainingSettings) -> Cohort:

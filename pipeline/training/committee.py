@@ -7,6 +7,7 @@ from sklearn.svm import SVC
 
 from pipeline.geometry import Floats
 from pipeline.stages.committee import Committee, Member
+from pipeline.threads import in_threads
 from pipeline.training.examples import Examples
 
 MEMBERS = 7
@@ -21,8 +22,8 @@ LESIONS_KEPT = 0.99
 def fit_committee(examples: Examples, rng: np.random.Generator) -> Committee:
     spreads = np.maximum(examples.features.std(axis=0), 1e-3)
     standard = examples.features / spreads
-    members = []
-    for _ in range(MEMBERS):
+
+    def fit_member(rng: np.random.Generator) -> Member:
         fitted, judged = _halves(examples, rng)
         chosen = _forward_search(standard, examples.true, fitted, judged, rng)
         rows = _balanced(examples, np.arange(len(standard)), FIT_EXAMPLES, rng)
@@ -30,8 +31,9 @@ def fit_committee(examples: Examples, rng: np.random.Generator) -> Committee:
         scales = np.zeros(len(spreads))
         scales[chosen] = np.sqrt(svm.gamma) / spreads[chosen]
         support = examples.features[rows[svm.support_]] * scales
-        members.append(Member(scales, support, svm.dual_coef_[0], svm.intercept_))
+        return Member(scales, support, svm.dual_coef_[0], svm.intercept_)
 
+    members = in_threads(fit_member, rng.spawn(MEMBERS))
     true = examples.where(examples.true)
     best = np.full(true.lesion.max() + 1, -np.inf)
     np.maximum.at(best, true.lesion, Committee(tuple(members), 0).score(true.features))

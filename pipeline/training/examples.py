@@ -9,19 +9,17 @@ from numpy.typing import NDArray
 from pipeline.anatomy import Anatomy, find_anatomy
 from pipeline.cases import KnownLesion, LabelledScan
 from pipeline.evaluation.matching import FALSE, match_findings
-from pipeline.filters import sample
-from pipeline.geometry import UNIT_CORNERS, Floats, Geometry
+from pipeline.geometry import Floats, Geometry
 from pipeline.grid import Grid
 from pipeline.measurement import BONE_ISLAND_MEAN_HU
 from pipeline.networks import MASK_SECTIONS
-from pipeline.simulation import insert_lesions
+from pipeline.simulation import Sites, insert_lesions
 from pipeline.spine import NoSpine
 from pipeline.stages.committee import Committee
 from pipeline.stages.features import FEATURES
-from pipeline.stages.views import CHANNELS, PATCH_MM, Patches, cut_patches, patch_indices, section_centres
+from pipeline.stages.views import CHANNELS, PATCH_MM, Patches, cut_patches, sample_patches, section_centres
 from pipeline.tier_one import TierOne, detect
 from pipeline.training.acquisition import fade, vary_marrow, vary_scanner
-from pipeline.volume import Outline, Volume
 
 # Smaller than this, a lesion looks like the dense dots that healthy marrow has too.
 SMALLEST_TAUGHT_ML = 0.15
@@ -62,31 +60,13 @@ class Examples:
         return Examples(*(getattr(self, field.name)[keep] for field in fields(self)))
 
 
-def crop_to_spine(scan: LabelledScan, anatomy: Anatomy) -> LabelledScan:
-    """The part of a scan that the stages look at, which is a fraction of it and so quick to redraw."""
-    grid, source = anatomy.spine.grid, scan.volume.geometry
-    corners = source.to_index(grid.geometry.to_lps(UNIT_CORNERS * grid.hu.shape - 0.5))
-    outlines = [*scan.ignored, *(lesion.outline for lesion in scan.lesions)]
-    corners = np.concatenate(
-        [corners, *([each.corner_zyx, np.add(each.corner_zyx, each.mask.shape)] for each in outlines)]
-    )
-    low, high = (
-        np.maximum(np.floor(corners.min(axis=0)), 0).astype(int),
-        np.ceil(corners.max(axis=0)).astype(int) + 1,
-    )
-    hu = scan.volume.hu[tuple(map(slice, low, high))].copy()
-    positions = source.to_lps(np.outer(np.arange(len(hu)), (1, 0, 0)) + low)
-    geometry = Geometry(positions, source.row_step_lps_mm, source.column_step_lps_mm, source.thickness_mm)
-
-    def moved(outline: Outline) -> Outline:
-        return Outline(tuple((outline.corner_zyx - low).tolist()), outline.mask)
-
-    lesions = tuple(replace(lesion, outline=moved(lesion.outline)) for lesion in scan.lesions)
-    return LabelledScan(Volume(hu, geometry), lesions, tuple(map(moved, scan.ignored)))
-
-
 def draw_examples(
-    scan: LabelledScan, case: int, seed: Sequence[int], styles: Sequence[str], committee: Committee | None
+    scan: LabelledScan,
+    sites: Sites,
+    case: int,
+    seed: Sequence[int],
+    styles: Sequence[str],
+    committee: Committee | None,
 ) -> Examples:
     """One fresh variation of a scan, with lesions of `styles` inserted.
 
@@ -94,14 +74,13 @@ def draw_examples(
     """
     rng = np.random.default_rng(seed)
     varied = replace(scan, volume=vary_marrow(scan.volume, rng))
+    if styles:
+        count = round(sites.vertebrae * rng.uniform(*LESIONS_PER_VERTEBRA))
+        inserted = insert_lesions(
+            varied, seed=int(rng.integers(2**32)), count=count, styles=styles, sites=sites
+        )
+        varied = replace(inserted, volume=fade(inserted.volume, varied.volume, rng))
     try:
-        if styles:
-            anatomy = find_anatomy(scan.volume)
-            count = round(len(anatomy.vertebrae.spans_mm) * rng.uniform(*LESIONS_PER_VERTEBRA))
-            inserted = insert_lesions(
-                varied, seed=int(rng.integers(2**32)), count=count, styles=styles, anatomy=anatomy
-            )
-            varied = replace(inserted, volume=fade(inserted.volume, varied.volume, rng))
         anatomy = find_anatomy(vary_scanner(varied.volume, rng))
     except NoSpine:
         none = np.empty(0, dtype=np.intp)
@@ -137,14 +116,10 @@ def _cut_masks(scan: LabelledScan, grid: Grid, centres_zyx: Floats) -> NDArray[n
         known[outline.box] = 0
     for lesion in scan.lesions:
         known[lesion.outline.box][lesion.outline.mask] = lesion.traced and _taught(lesion, source)
-    # Both stacks are regular in plane, so one step along each axis of the grid maps a whole patch.
-    centres = section_centres(grid, centres_zyx)[:, MASK_SECTIONS]
-    steps = source.to_index(grid.geometry.to_lps(np.eye(3))) - source.to_index(
-        grid.geometry.to_lps(np.zeros(3))
+    centres = source.to_index(grid.geometry.to_lps(section_centres(grid, centres_zyx)[:, MASK_SECTIONS]))
+    return np.rint(sample_patches(known, centres, grid.geometry.steps_on(source) / grid.pixel_mm)).astype(
+        np.int8
     )
-    offsets = (patch_indices(grid, np.zeros(3)) @ steps).astype(np.float32)
-    on_source = source.to_index(grid.geometry.to_lps(centres)).astype(np.float32)
-    return np.rint(sample(known, on_source[:, :, None, None] + offsets)).astype(np.int8)
 
 
 def _taught(lesion: KnownLesion, source: Geometry) -> bool:

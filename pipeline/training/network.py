@@ -9,18 +9,14 @@ from torch import nn
 from torch.optim import Optimizer
 
 from pipeline.geometry import Floats
-from pipeline.networks import MASK_SECTIONS, Block, CompactNetwork
+from pipeline.networks import Block, CompactNetwork
 from pipeline.stages.cnn import score_views
-from pipeline.stages.views import CHANNELS, OWN_CHANNEL, SECTIONS_MM, ViewParameters, cut_views, draw_poses
+from pipeline.stages.views import draw_poses
+from pipeline.training.batches import Batch, draw_batches
 from pipeline.training.examples import Examples
 
-BATCH = 64
 TRUE_SHARE = 0.45
 MASK_WEIGHT = 4
-# Wider than the views that are scored, so that those lie well inside what was learned.
-TRAINING_VIEWS = ViewParameters(
-    edges_mm=tuple(np.linspace(28, 56, BATCH)), shifts=BATCH, shift_mm=3, rotation_degrees=30
-)
 
 
 def make_optimisers(network: nn.Module) -> list[Optimizer]:
@@ -41,18 +37,20 @@ def pace(progress: Floats) -> Floats:
 def teach(
     network: nn.Module,
     optimisers: Sequence[Optimizer],
-    examples: Examples,
+    lessons: Sequence[Examples],
     paces: Floats,
     rng: np.random.Generator,
 ) -> Iterator[float]:
     """Take one step at each pace, yielding its loss."""
     device = next(network.parameters()).device
     torch.manual_seed(rng.integers(2**32))
-    batches = rng.choice(len(examples.true), (len(paces), BATCH), p=_chances(network, examples, rng))
+    with _quick_precision(device):
+        chances = _chances(network.eval(), lessons, rng)
     network.train()
-    for share, batch in zip(paces.tolist(), batches, strict=True):
-        views, masks = _draw_views(examples, batch, rng, device)
-        loss = _loss(network, views, masks, torch.from_numpy(examples.lesion[batch] >= 0).to(device))
+    for share, batch in zip(
+        paces.tolist(), draw_batches(lessons, chances, len(paces), rng, device), strict=True
+    ):
+        loss = _loss(network, batch)
         network.zero_grad()
         loss.backward()
         for optimiser in optimisers:
@@ -62,54 +60,29 @@ def teach(
     network.eval()
 
 
-def _loss(network: nn.Module, views: torch.Tensor, masks: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
+def _quick_precision(device: torch.device) -> torch.autocast:
     # bfloat16 doubles the speed where the processor has it, and is very slow where it has not.
-    half = views.is_cpu and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    with torch.autocast(views.device.type, torch.bfloat16, enabled=half):
+    half = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=half)
+
+
+def _loss(network: nn.Module, batch: Batch) -> torch.Tensor:
+    views, masks = batch.views_hu, batch.masks
+    with _quick_precision(views.device):
         logits, seen = (
             network.with_masks(views) if isinstance(network, CompactNetwork) else (network(views), None)
         )
-    loss = F.binary_cross_entropy_with_logits(logits.float(), true.float())
+    loss = F.binary_cross_entropy_with_logits(logits.float(), batch.true)
     if seen is None:
         return loss
-    masks = F.avg_pool2d(masks, 2)
     off_centre = torch.linspace(-2, 2, masks.shape[-1], device=masks.device) ** 2
     weight = masks.abs() * (0.3 + 2 * torch.exp(-0.5 * (off_centre[:, None] + off_centre)))
     return loss + MASK_WEIGHT * F.binary_cross_entropy_with_logits(seen.float(), (masks > 0).float(), weight)
 
 
-def _chances(network: nn.Module, examples: Examples, rng: np.random.Generator) -> Floats:
+def _chances(network: nn.Module, lessons: Sequence[Examples], rng: np.random.Generator) -> Floats:
     """How likely each example is to be drawn. Those that fool the network now are drawn most."""
-    true = examples.true
-    scores = score_views(network.eval(), examples.patches, draw_poses(rng, 1))[:, 0]
+    true, pose = np.concatenate([lesson.true for lesson in lessons]), draw_poses(rng, 1)
+    scores = np.concatenate([score_views(network, lesson.patches, pose)[:, 0] for lesson in lessons])
     chances = np.where(true, 0.4 + (1 - scores), 0.1 + scores)
     return chances * np.where(true, TRUE_SHARE / chances[true].sum(), (1 - TRUE_SHARE) / chances[~true].sum())
-
-
-def _draw_views(
-    examples: Examples, batch: np.ndarray, rng: np.random.Generator, device: torch.device
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """One view of each example, and its masks, varied further because few patients make few anatomies."""
-    sections = len(SECTIONS_MM)
-    channels = np.tile(np.arange(CHANNELS), (BATCH, 1))
-    upside_down = rng.random(BATCH) < 0.25
-    channels[upside_down, :sections] = np.arange(sections)[::-1]
-    # At a scan's end, the sections beyond repeat the last, and one twin stands for both.
-    reach = np.where(rng.random((2, BATCH, 1)) < 0.04, rng.integers(0, 3, (2, BATCH, 1)), sections)
-    channels[:, :sections] = channels[:, :sections].clip(OWN_CHANNEL - reach[0], OWN_CHANNEL + reach[1])
-    twins = np.array([[0, 1], [1, 0], [0, 0], [1, 1]])
-    channels[:, sections:-1] = sections + rng.choice(twins, BATCH, p=(0.4, 0.4, 0.1, 0.1))
-    patches = examples.patches[batch[:, None], channels]
-    patches[rng.random(BATCH) < 0.12, sections:-1] = 0  # a scan too short to have twins
-    shown = channels[:, MASK_SECTIONS]
-    masks = examples.masks[batch[:, None], np.abs(shown[..., None] - MASK_SECTIONS).argmin(axis=-1)]
-
-    poses = draw_poses(rng, BATCH, TRAINING_VIEWS) * rng.normal(
-        1, 0.06, (BATCH, 1, 3)
-    )  # wider or deeper bodies
-    on_device = torch.tensor(poses[:, None], dtype=torch.float32, device=device)
-    views_hu, views_masks = (
-        cut_views(torch.from_numpy(each).to(device), on_device) for each in (patches, masks)
-    )
-    gain, offset_hu = torch.randn(2, BATCH, 1, 1, 1, device=device)  # another tube voltage and calibration
-    return views_hu * (1 + 0.08 * gain) + 10 * offset_hu, views_masks

@@ -3,10 +3,8 @@
 import copy
 import json
 import tempfile
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -28,14 +26,13 @@ from pipeline.training.committee import fit_committee
 from pipeline.training.examples import Examples, draw_examples
 from pipeline.training.network import make_optimisers, pace, teach
 from pipeline.training.operating_point import Validated, set_operating_point, validate
+from pipeline.training.processes import Progress, drawing_ahead, in_processes
 from pipeline.training.settings import TrainingError, TrainingSettings
-
-Progress = Callable[[str, int, int], None]
 
 CARD_FILE = "card.md"
 VIEWS = {"compact": 12, "paper": 100}
 # A lesson is a few fresh scans and the steps taken after them. Its examples stay for this many lessons,
-# which bounds memory at about 3 GB however many cases there are.
+# which bounds their memory at about 1.5 GB however many cases there are.
 SCANS_PER_LESSON = 24
 LESSONS_REMEMBERED = 10
 COMMITTEE_SCANS = 72
@@ -67,7 +64,7 @@ def train(
         jobs = [
             joblib.delayed(prepare)(case, Path(scratch, str(number))) for number, case in enumerate(cases)
         ]
-        cohort = form_cohort(list(_in_parallel(jobs, "Reading scans", on_progress)), settings)
+        cohort = form_cohort(list(in_processes(jobs, "Reading scans", on_progress)), settings)
         checkpoint = Checkpoint.open(out, _describe(settings, cohort, start_from))
         if not (out / CARD_FILE).exists():
             _Run(cohort, settings, start_from, checkpoint, on_progress).finish(out)
@@ -140,42 +137,44 @@ class _Run:
         def drawn(lesson: int) -> Examples:
             return self._examples(f"lesson-{lesson}", lessons[lesson], committee)
 
-        with _drawing_ahead() as background:
-            for lesson in range(self.checkpoint.restore(network, optimisers), len(lessons)):
-                oldest = lesson - LESSONS_REMEMBERED + 1
-                examples = Examples.joined([drawn(each) for each in range(max(oldest, 0), lesson + 1)])
-                ahead = background.submit(drawn, min(lesson + 1, len(lessons) - 1))
-                if 0 < examples.true.sum() < len(examples.true):
+        done = self.checkpoint.restore(network, optimisers)
+        earlier = range(max(done - LESSONS_REMEMBERED + 1, 0), done)
+        remembered = deque(map(drawn, earlier), LESSONS_REMEMBERED)
+        with drawing_ahead() as background:
+            ahead = background.submit(drawn, min(done, len(lessons) - 1))
+            for lesson in range(done, len(lessons)):
+                remembered.append(ahead.result())
+                if lesson + 1 < len(lessons):
+                    ahead = background.submit(drawn, lesson + 1)
+                true = np.concatenate([examples.true for examples in remembered])
+                if true.any() and not true.all():
                     paces = pace(steps[lesson] / settings.steps) * (
                         FINE_TUNING_PACE if self.start_from else 1
                     )
                     rng = np.random.default_rng([settings.seed, 2, lesson])
                     for step, _ in zip(
-                        steps[lesson], teach(network, optimisers, examples, paces, rng), strict=True
+                        steps[lesson], teach(network, optimisers, remembered, paces, rng), strict=True
                     ):
                         self.on_progress("Training the network", int(step) + 1, settings.steps)
                 elif lesson == len(lessons) - 1:
                     raise TrainingError(
                         "tier 1 passes no lesion for the network to learn from: label more, or simulate"
                     )
-                del examples
                 self.checkpoint.save(network, optimisers, lesson + 1)
-                ahead.result()
-                self.checkpoint.drop(f"lesson-{oldest}")
+                self.checkpoint.drop(f"lesson-{lesson - LESSONS_REMEMBERED + 1}")
         return network.eval()
 
     def _validated(self, model: Model) -> Iterator[Validated]:
         styles = self.settings.inserted_styles
         draws = 1 + (min(self.settings.rounds, VALIDATION_DRAWS) if styles else 0)
-        for number, prepared in enumerate(self.cohort.validation):
-            scan = prepared.load()
-            for draw in range(draws):
-                seed = int(np.random.default_rng([self.settings.seed, 3, number, draw]).integers(2**32))
-                drawn = insert_lesions(scan, seed=seed, styles=styles) if draw else scan
-                yield validate(model, prepared.case.patient, drawn, untouched=not draw)
-                self.on_progress(
-                    "Choosing the threshold", number * draws + draw + 1, len(self.cohort.validation) * draws
-                )
+        jobs = [
+            joblib.delayed(_validate)(
+                model, prepared, [self.settings.seed, 3, number, draw], styles if draw else ()
+            )
+            for number, prepared in enumerate(self.cohort.validation)
+            for draw in range(draws)
+        ]
+        return in_processes(jobs, "Choosing the threshold", self.on_progress)
 
     def _draws(self, stream: int) -> list[tuple[int, list[int]]]:
         """Each training case `rounds` times, shuffled within each round, with a seed for each."""
@@ -200,37 +199,23 @@ class _Run:
             for case, seed in draws
         ]
         return self.checkpoint.keep(
-            name, Examples.joined(list(_in_parallel(jobs, "Running tier 1", on_progress)))
+            name, Examples.joined(list(in_processes(jobs, "Running tier 1", on_progress)))
         )
 
 
 def _draw(
     prepared: Prepared, case: int, seed: Sequence[int], styles: Sequence[str], committee: Committee | None
 ) -> Examples:
-    return draw_examples(prepared.load(), case, seed, styles, committee)
+    return draw_examples(*prepared.load(), case, seed, styles, committee)
 
 
-@contextmanager
-def _drawing_ahead() -> Iterator[ThreadPoolExecutor]:
-    """A thread to oversee the next lesson's scans, and half of the cores for them."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, threads // 2))
-    try:
-        with ThreadPoolExecutor(1) as background:
-            yield background
-    finally:
-        torch.set_num_threads(threads)
-
-
-def _in_parallel(jobs: Sequence, phase: str, on_progress: Progress) -> Iterator:
-    # Starting a process costs a few scans' time.
-    processes = max(1, min(joblib.cpu_count(), len(jobs) // 4))
-    # joblib replaces a process whose memory has grown, which a long scan makes it do. No job is lost.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
-    on_progress(phase, 0, len(jobs))
-    for done, result in enumerate(joblib.Parallel(processes, return_as="generator")(jobs), 1):
-        on_progress(phase, done, len(jobs))
-        yield result
+def _validate(model: Model, prepared: Prepared, seed: Sequence[int], styles: Sequence[str]) -> Validated:
+    scan, sites = prepared.load()
+    if styles:
+        scan = insert_lesions(
+            scan, seed=int(np.random.default_rng(seed).integers(2**32)), styles=styles, sites=sites
+        )
+    return validate(model, prepared.case.patient, scan, untouched=not styles)
 
 
 def _describe(settings: TrainingSettings, cohort: Cohort, start_from: Model | None) -> str:

@@ -14,9 +14,9 @@ class TrainingError(ValueError):
 class TrainingSettings:
     seed: int = 0
     network: Literal["compact", "paper"] = "compact"
-    rounds: int = 44
+    rounds: int = 32
     """How many times each scan is redrawn, with fresh lesions and as another scanner would show it."""
-    steps: int = 50_000
+    steps: int = 32_000
     """The network's steps, over all rounds."""
     simulate: bool = True
     """Whether simulated lesions are added to whatever the scans are labelled with."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import torch
 
 import pipeline
 from dicom_node.datasets import find_cases
@@ -65,6 +66,16 @@ def test_lesions_are_the_candidates_over_the_threshold_numbered_from_the_head(ph
     for lesion in findings.lesions:
         centre = np.rint(phantom.volume.geometry.to_index(lesion.centre_lps_mm))
         assert (lesion.outline.indices_zyx == centre).all(axis=1).any()
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_findings_do_not_depend_on_the_number_of_threads(phantom, model, findings, threads):
+    usual = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        assert find_lesions(phantom.volume, model).candidates == findings.candidates
+    finally:
+        torch.set_num_threads(usual)
 
 
 def test_the_threshold_changes_no_candidate_and_every_stage_is_reported(phantom, model, findings):

@@ -11,6 +11,7 @@ from pipeline.cases import Case, KnownLesion, LabelledScan
 from pipeline.evaluation.draws import Draws
 from pipeline.geometry import Geometry
 from pipeline.phantom import make_phantom
+from pipeline.simulation import find_sites
 from pipeline.volume import Volume
 from tests.dicom_node.datasets.site import refusal, small_scan
 
@@ -46,7 +47,8 @@ def test_what_is_written_reads_back_as_what_evaluate_would_draw(source, written)
     cases = find_cases(written)
     assert [case.name for case in cases] == ["site-a-sim1", "site-a-sim2"]
     for number, case in enumerate(cases, 1):
-        read, drawn = case.load(), DRAWS.insert(source, source.load(), number)
+        scan = source.load()
+        read, drawn = case.load(), DRAWS.insert(source, scan, number, find_sites(scan.volume))
         assert (case.patient, case.split, case.credit) == (source.patient, source.split, source.credit)
         assert np.array_equal(read.volume.hu, drawn.volume.hu)
         assert facts(read) == facts(drawn)

@@ -5,9 +5,10 @@ import pytest
 
 from pipeline.anatomy import find_anatomy
 from pipeline.cases import LabelledScan
-from pipeline.filters import dilate, sample
+from pipeline.filters import dilate
 from pipeline.phantom import make_phantom
-from pipeline.simulation import HELD_OUT_STYLE, STYLES, insert_lesions, insertion
+from pipeline.sampling import sample
+from pipeline.simulation import HELD_OUT_STYLE, STYLES, find_sites, insert_lesions, insertion
 from pipeline.simulation.shapes import draw_look
 
 
@@ -21,17 +22,22 @@ def anatomy(clean):
     return find_anatomy(clean.volume)
 
 
-def test_a_seed_fixes_the_lesions_and_the_scan_given_is_left_alone(clean, anatomy):
+@pytest.fixture(scope="module")
+def sites(clean):
+    return find_sites(clean.volume)
+
+
+def test_a_seed_fixes_the_lesions_and_the_scan_given_is_left_alone(clean, sites):
     before = clean.volume.hu.copy()
-    one, same, other = (insert_lesions(clean, seed=seed, count=4, anatomy=anatomy) for seed in (1, 1, 2))
+    one, same, other = (insert_lesions(clean, seed=seed, count=4, sites=sites) for seed in (1, 1, 2))
     assert np.array_equal(one.volume.hu, same.volume.hu)
     assert not np.array_equal(one.volume.hu, other.volume.hu)
     assert np.array_equal(clean.volume.hu, before)
 
 
 @pytest.mark.parametrize("style", [*STYLES, HELD_OUT_STYLE])
-def test_a_lesion_has_its_stated_contrast_and_stays_in_bone(clean, anatomy, style):
-    scan = insert_lesions(clean, seed=3, count=2, styles=[style], anatomy=anatomy)
+def test_a_lesion_has_its_stated_contrast_and_stays_in_bone(clean, sites, anatomy, style):
+    scan = insert_lesions(clean, seed=3, count=2, styles=[style], sites=sites)
     assert {lesion.style for lesion in scan.lesions} == {style}
     added_hu = scan.volume.hu - clean.volume.hu
     for lesion in scan.lesions:
@@ -44,18 +50,18 @@ def test_a_lesion_has_its_stated_contrast_and_stays_in_bone(clean, anatomy, styl
     assert sample(anatomy.spine.canal.astype(np.float32), changed).mean() < 0.02
 
 
-def test_an_insertion_with_no_contrast_leaves_no_trace(clean, anatomy, monkeypatch):
+def test_an_insertion_with_no_contrast_leaves_no_trace(clean, sites, monkeypatch):
     monkeypatch.setattr(
         insertion, "draw_look", lambda rng, style: replace(draw_look(rng, style), contrast_hu=0)
     )
-    scan = insert_lesions(clean, seed=0, count=10, anatomy=anatomy)
+    scan = insert_lesions(clean, seed=0, count=10, sites=sites)
     assert len(scan.lesions) >= 8
     assert np.array_equal(scan.volume.hu, clean.volume.hu)
 
 
-def test_lesions_keep_clear_of_each_other_and_of_ignored_foci(clean, anatomy):
-    foci = [lesion.outline for lesion in insert_lesions(clean, seed=5, count=6, anatomy=anatomy).lesions]
-    scan = insert_lesions(LabelledScan(clean.volume, ignored=tuple(foci)), seed=5, count=25, anatomy=anatomy)
+def test_lesions_keep_clear_of_each_other_and_of_ignored_foci(clean, sites):
+    foci = [lesion.outline for lesion in insert_lesions(clean, seed=5, count=6, sites=sites).lesions]
+    scan = insert_lesions(LabelledScan(clean.volume, ignored=tuple(foci)), seed=5, count=25, sites=sites)
     outlines = [*foci, *(lesion.outline for lesion in scan.lesions)]
     assert len(scan.lesions) > 12
     assert not any(a.shared_voxels(b) for i, a in enumerate(outlines) for b in outlines[:i])

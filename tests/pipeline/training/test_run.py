@@ -11,6 +11,7 @@ from pipeline.model import load_model
 from pipeline.model_info import patient_digest
 from pipeline.networks import NETWORKS
 from pipeline.phantom import make_phantom
+from pipeline.simulation import find_sites
 from pipeline.stages.cnn import score_views
 from pipeline.stages.views import draw_poses
 from pipeline.training import TrainingError, TrainingSettings, train
@@ -86,7 +87,8 @@ def test_cases_that_cannot_give_a_model_are_refused_with_the_cause(tmp_path):
 def examples():
     committee = replace(load_model().committee, threshold=-np.inf)
     scan = make_phantom(vertebrae=4)
-    return Examples.joined([draw_examples(scan, 0, [seed], ["round"], committee) for seed in (0, 1)])
+    sites = find_sites(scan.volume)
+    return Examples.joined([draw_examples(scan, sites, 0, [seed], ["round"], committee) for seed in (0, 1)])
 
 
 def test_true_examples_lie_on_their_masks_and_false_ones_do_not(examples):
@@ -99,7 +101,7 @@ def test_an_ignored_focus_is_taught_neither_way():
     scan = make_phantom(vertebrae=4)
     outlines = tuple(lesion.outline for lesion in scan.lesions)
     labelled, ignored, unlabelled = (
-        draw_examples(each, 0, [0], [], None)
+        draw_examples(each, find_sites(scan.volume), 0, [0], [], None)
         for each in (scan, LabelledScan(scan.volume, ignored=outlines), LabelledScan(scan.volume))
     )
     assert labelled.true.any()
@@ -111,6 +113,6 @@ def test_an_ignored_focus_is_taught_neither_way():
 def test_each_network_learns_to_score_lesions_above_false_detections(examples, name):
     torch.manual_seed(0)
     rng, network = np.random.default_rng(0), NETWORKS[name]()
-    list(teach(network, make_optimisers(network), examples, pace(np.arange(40) / 40), rng))
+    list(teach(network, make_optimisers(network), [examples], pace(np.arange(40) / 40), rng))
     scores = score_views(network, examples.patches, draw_poses(rng, 4)).mean(axis=1)
     assert np.median(scores[examples.true]) > np.percentile(scores[~examples.true], 80)

@@ -1,0 +1,81 @@
+"""Draw training views from examples, varied further because few patients make few anatomies."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from pipeline.geometry import Floats
+from pipeline.networks import MASK_SECTIONS
+from pipeline.stages.views import CHANNELS, OWN_CHANNEL, SECTIONS_MM, ViewParameters, cut_views, draw_poses
+from pipeline.training.examples import Examples
+
+BATCH = 64
+# Wider than the views that are scored, so that those lie well inside what was learned.
+TRAINING_VIEWS = ViewParameters(
+    edges_mm=tuple(np.linspace(28, 56, BATCH)), shifts=BATCH, shift_mm=3, rotation_degrees=30
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    views_hu: torch.Tensor
+    masks: torch.Tensor
+    """At half of the views' resolution, from -1 outside a lesion to 1 inside."""
+    true: torch.Tensor
+
+
+def draw_batches(
+    lessons: Sequence[Examples], chances: Floats, count: int, rng: np.random.Generator, device: torch.device
+) -> Iterator[Batch]:
+    """Each is cut in a thread while the one before it is learned. `chances` run through all lessons."""
+    examples = [(lesson, row) for lesson in lessons for row in range(len(lesson.lesion))]
+    draws = [
+        [examples[each] for each in batch] for batch in rng.choice(len(examples), (count, BATCH), p=chances)
+    ]
+    with ThreadPoolExecutor(1) as cutter:
+        ready = None
+        for drawn in draws:
+            ahead = cutter.submit(_cut, drawn, rng, device)
+            if ready:
+                yield ready.result()
+            ready = ahead
+        if ready:
+            yield ready.result()
+
+
+def _cut(drawn: Sequence[tuple[Examples, int]], rng: np.random.Generator, device: torch.device) -> Batch:
+    sections = len(SECTIONS_MM)
+    channels = np.tile(np.arange(CHANNELS), (BATCH, 1))
+    upside_down = rng.random(BATCH) < 0.25
+    channels[upside_down, :sections] = np.arange(sections)[::-1]
+    # At a scan's end, the sections beyond repeat the last, and one twin stands for both.
+    reach = np.where(rng.random((2, BATCH, 1)) < 0.04, rng.integers(0, 3, (2, BATCH, 1)), sections)
+    channels[:, :sections] = channels[:, :sections].clip(OWN_CHANNEL - reach[0], OWN_CHANNEL + reach[1])
+    twins = np.array([[0, 1], [1, 0], [0, 0], [1, 1]])
+    channels[:, sections:-1] = sections + rng.choice(twins, BATCH, p=(0.4, 0.4, 0.1, 0.1))
+    shown = np.abs(channels[:, MASK_SECTIONS, None] - MASK_SECTIONS).argmin(axis=-1)
+    patches = np.stack(
+        [
+            np.concatenate([lesson.patches[row, channels[at]], lesson.masks[row, shown[at]]])
+            for at, (lesson, row) in enumerate(drawn)
+        ]
+    )
+    patches[rng.random(BATCH) < 0.12, sections : CHANNELS - 1] = 0  # a scan too short to have twins
+
+    stretch = rng.normal(1, 0.06, (BATCH, 1, 3))  # wider or deeper bodies
+    poses = draw_poses(rng, BATCH, TRAINING_VIEWS) * stretch
+    cut = cut_views(
+        torch.from_numpy(patches).to(device), torch.tensor(poses[:, None], dtype=torch.float32, device=device)
+    )
+    # Another tube voltage and calibration.
+    gain, offset_hu = torch.tensor(rng.normal(size=(2, BATCH, 1, 1, 1)), dtype=torch.float32, device=device)
+    views_hu = cut[:, :CHANNELS].mul_(1 + 0.08 * gain).add_(10 * offset_hu)
+    return Batch(
+        views_hu.contiguous(memory_format=torch.channels_last),
+        F.avg_pool2d(cut[:, CHANNELS:], 2),
+        torch.tensor([lesson.lesion[row] >= 0 for lesson, row in drawn], dtype=torch.float32, device=device),
+    )
