@@ -12,13 +12,23 @@ from dicom_node.config.location import locate, open_database
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
+    from dicom_node.config.settings import Settings
     from storage.audit import Actor
     from storage.database import Database
 
 
 def database_of(config: Path | None, data: Path | None) -> "Database":
+    """Without checking the other settings, which takes a while."""
     with config_errors():
-        folder, url = locate(config, data)
+        return _open(*locate(config, data))
+
+
+def database_in(settings: "Settings") -> "Database":
+    return _open(settings.data, settings.database_url)
+
+
+def _open(folder: Path, url: str | None) -> "Database":
+    with config_errors():
         if url is None and os.path.exists(folder) and not os.access(folder, os.R_OK | os.X_OK):  # noqa: PTH110
             fail(f"{folder} is private to the node's user: run this command as that user", 2)
         return open_database(folder, url)

@@ -1,11 +1,11 @@
 """`spinecad serve`, `worker`, `check` and `demo`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.options import ConfigFile, DataFolder, SendTo, config_errors, fail
+from dicom_node.cli.options import ConfigFile, DataFolder, SendTo, checked_settings, config_errors, fail
 
 if TYPE_CHECKING:
     from dicom_node.config.settings import Settings
@@ -41,7 +41,7 @@ def serve(
         "web": {"port": web_port},
         "workers": {"count": workers},
     }
-    _run(_settings(config, send_to, **options), workers_only=False)
+    _run(checked_settings(config, send_to, **options), workers_only=False)
 
 
 @app.command()
@@ -52,7 +52,7 @@ def worker(
     model: ModelFolder = None,
 ) -> None:
     """Analyse series from the queue of a node that runs beside this command, or on another machine."""
-    _run(_settings(config, None, data=data, model=model, workers={"count": count}), workers_only=True)
+    _run(checked_settings(config, data=data, model=model, workers={"count": count}), workers_only=True)
 
 
 @app.command()
@@ -62,7 +62,7 @@ def check(config: ConfigFile = None, data: DataFolder = None, send_to: SendTo = 
 
     colours = {Grade.OK: "green", Grade.NOTE: "yellow", Grade.FAILED: "red"}
     failed = False
-    for finding in check_node(_settings(config, send_to, data=data)):
+    for finding in check_node(checked_settings(config, send_to, data=data)):
         typer.secho(f"{finding.grade:<8}", fg=colours[finding.grade], nl=False)
         typer.echo(f"{finding.subject}: {finding.detail}")
         failed |= finding.grade is Grade.FAILED
@@ -81,13 +81,6 @@ def demo(
             run_demo(out, typer.echo)
     except DemoFailed as error:
         fail(str(error))
-
-
-def _settings(config: Path | None, send_to: list[str] | None, **options: Any) -> "Settings":
-    from dicom_node.config.loading import load_settings
-
-    with config_errors():
-        return load_settings(config, send_to=send_to or (), **options)
 
 
 def _run(settings: "Settings", *, workers_only: bool) -> None:

@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from dicom_node.config.location import ConfigError
+
+if TYPE_CHECKING:
+    from dicom_node.config.settings import Settings
 
 ConfigFile = Annotated[
     Path | None,
@@ -38,3 +41,11 @@ def config_errors() -> Iterator[None]:
         yield
     except ConfigError as error:
         fail(str(error), 2)
+
+
+def checked_settings(config: Path | None, send_to: list[str] | None = None, **options: Any) -> "Settings":
+    """For whatever changes a node: with `data` or `database` mistyped, it would change another."""
+    from dicom_node.config.loading import load_settings
+
+    with config_errors():
+        return load_settings(config, send_to=send_to or (), **options)

@@ -2,19 +2,17 @@
 
 import re
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dicom_node.cli.connections import command_line_actor, connect, database_of, never_used
-from dicom_node.cli.options import ConfigFile, DataFolder, config_errors, fail
+from dicom_node.cli.connections import command_line_actor, connect, database_in, database_of, never_used
+from dicom_node.cli.options import ConfigFile, DataFolder, checked_settings, fail
 from storage.states import State
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from dicom_node.config.settings import Settings
     from storage.worklist import Entry, Search
 
 app = typer.Typer()
@@ -89,9 +87,9 @@ def retry(
     import storage.jobs
     from storage import audit
 
-    _checked_settings(config, data)
+    settings = checked_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, model_version)
-    with connect(database_of(config, data), writing=True) as connection:
+    with connect(database_in(settings), writing=True) as connection:
         for entry in _selected(connection, search):
             storage.jobs.retry(connection, entry.id)
             audit.record(connection, command_line_actor(), "retried", entry.id)
@@ -113,9 +111,9 @@ def resend(
     from dicom_node.service.resending import CannotResend, resend_result
     from storage import audit
 
-    settings = _checked_settings(config, data)
+    settings = checked_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, None)
-    with connect(database_of(config, data), writing=True) as connection:
+    with connect(database_in(settings), writing=True) as connection:
         failed = False
         for entry in _selected(connection, search):
             try:
@@ -142,22 +140,14 @@ def cancel(
     """Give up sending results that are still waiting, or were refused. They stay stored."""
     from storage import audit, deliveries
 
-    _checked_settings(config, data)
+    settings = checked_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, None)
-    with connect(database_of(config, data), writing=True) as connection:
+    with connect(database_in(settings), writing=True) as connection:
         for entry in _selected(connection, search):
             names = deliveries.give_up(connection, entry.id, to)
             audit.record(connection, command_line_actor(), "cancelled", entry.id, ", ".join(names))
             done = f"will not be sent to {', '.join(names)}" if names else "has nothing waiting to be sent"
             typer.echo(f"Job {entry.id} {done}.")
-
-
-def _checked_settings(config: Path | None, data: Path | None) -> "Settings":
-    """With `data` or `database` mistyped, a command would change another node's queue."""
-    from dicom_node.config.loading import load_settings
-
-    with config_errors():
-        return load_settings(config, data=data)
 
 
 def _selected(connection: "Connection", search: "Search") -> list["Entry"]:

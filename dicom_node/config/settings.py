@@ -1,7 +1,6 @@
 """Every setting, with its default. docs/configuration.md describes them."""
 
 import ipaddress
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +17,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from dicom_node.choice_rules import ChoiceRules
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
+from dicom_node.config.machine import default_workers
 from dicom_node.config.peers import AeTitle, AnyCase, Peer, PeerName, Section
 
 LOOPBACK = ipaddress.ip_address("127.0.0.1")
@@ -59,11 +59,11 @@ class Waits(Section):
 
 
 class Workers(Section):
-    count: int = Field(default_factory=lambda: min(2, os.cpu_count() or 1), ge=0, le=256)
+    count: int = Field(default_factory=default_workers, ge=0, le=256)
     timeout_s: Positive = 900
     memory_gb: Positive | None = None
     tries: int = Field(default=5, ge=1)
-    nice: int = Field(default=5, ge=0, le=19)
+    nice: int = Field(default=10, ge=0, le=19)
     lease_s: float = Field(default=20, ge=2)
 
 
@@ -150,6 +150,11 @@ class Settings(BaseSettings):
             if peer.tls and self.tls is None:
                 raise ValueError(f"peers.{name}.tls: needs a [tls] table with certificate, key and ca")
         return self
+
+    @property
+    def database_url(self) -> str | None:
+        """With its password."""
+        return self.database.get_secret_value() if self.database else None
 
     @property
     def senders(self) -> dict[str, Peer]:

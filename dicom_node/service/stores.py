@@ -49,9 +49,7 @@ def open_stores(settings: Settings) -> Stores:
         inbox = open_inbox(settings)
     except OSError as error:
         raise ConfigError(f"data: {settings.data} cannot be used: {error.strerror}") from error
-    database = open_database(
-        settings.data, settings.database.get_secret_value() if settings.database else None
-    )
+    database = open_database(settings.data, settings.database_url)
     return Stores(database, _file_store(settings, scratch), inbox, scratch)
 
 
