@@ -40,10 +40,13 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """A transaction, durable once the block ends."""
+    def writing(self, *, sync: bool = True) -> Iterator[Connection]:
+        """A transaction, durable once the block ends. Without `sync`, a power cut may yet undo all of it."""
         with self.engine.begin() as connection:
+            if not self.file and not sync:
+                connection.exec_driver_sql("SET LOCAL synchronous_commit = off")
             if self.file:
+                connection.exec_driver_sql(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 # A transaction that reads first cannot wait for SQLite's write lock: it fails instead.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
@@ -89,7 +92,7 @@ def _sqlite(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def set_up(connection: Any, _: Any) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        for pragma in ("journal_mode = WAL", "foreign_keys = ON", "secure_delete = ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

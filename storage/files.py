@@ -3,10 +3,13 @@
 import os
 import shutil
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
+
+_SYNCS_AT_ONCE = 8
 
 
 class StoreUnavailable(OSError):
@@ -50,8 +53,10 @@ class FolderStore:
         folders = {(self.root / key).parent for key in files}
         for folder in folders:
             make_private_folder(folder)
+        # Syncs that wait together share the disk's commits.
+        with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+            list(pool.map(_sync, files.values()))
         for key, source in files.items():
-            _sync(source)
             # A key is never reused for other content, so one that exists was left by an interrupted put.
             with suppress(FileExistsError):
                 (self.root / key).hardlink_to(source)

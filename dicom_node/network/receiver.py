@@ -38,7 +38,10 @@ class Status(IntEnum):
 
 
 class Receiver(ThreadedAssociationServer):
-    """Serves a socket that is already listening. `count` hears the name of each thing worth counting."""
+    """Serves a socket that is already listening.
+
+    `count` hears the name of each thing worth counting, and "news" when a transfer has ended in good order.
+    """
 
     daemon_threads = True
 
@@ -165,6 +168,7 @@ class Receiver(ThreadedAssociationServer):
         # A sender that was refused an image has given up, not finished.
         if isinstance(event.primitive, A_RELEASE) and connection.statuses == {Status.SUCCESS}:  # type: ignore[attr-defined]
             self._inbox.release(transfer)
+            self._count("news")
 
     def _note_rejection(self, address: str, why: str, **titles: str) -> None:
         log.warning("association rejected", address=address, why=why, **titles)

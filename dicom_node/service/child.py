@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from dicom_node import collector
 from dicom_node.config.location import ConfigError
 from dicom_node.config.settings import Settings
 from dicom_node.service.logs import log_fault, set_up_logs
@@ -36,6 +37,10 @@ class Process:
     """Set when the process is to finish what it has in hand, and return."""
     listener_fd: int | None
 
+    def news(self) -> float:
+        """Changes whenever a process of this node rings."""
+        return sum(vitals.news for vitals in self.board)
+
     def listener(self) -> socket.socket:
         """The port that the supervisor holds open, so that a sender waits through a restart."""
         assert self.listener_fd is not None
@@ -53,7 +58,9 @@ def main(role: str) -> int:
     threading.Thread(target=_pulse, args=(board[place],), daemon=True).start()
     set_up_logs(settings.log, role)
     try:
-        importlib.import_module(ROLES[role]).run(Process(settings, board, board[place], stop, listener_fd))
+        with collector.loading():
+            module = importlib.import_module(ROLES[role])
+        module.run(Process(settings, board, board[place], stop, listener_fd))
     except (ConfigError, ModelError) as error:
         structlog.get_logger().error("process failed", why=str(error))
         return 1

@@ -12,7 +12,8 @@ from dicom_node.planning.review import Reviewer
 from dicom_node.service.child import Process
 from dicom_node.service.courier import Courier
 from dicom_node.service.logs import log_fault
-from dicom_node.service.outages import outage, repeat, repeat_in_thread
+from dicom_node.service.loops import repeat, repeat_in_thread
+from dicom_node.service.outages import outage
 from dicom_node.service.recipe import configured_recipe
 from dicom_node.service.stores import Stores, open_stores
 from storage import deliveries, jobs, retention, studies, trash
@@ -84,7 +85,13 @@ def run(process: Process) -> None:
     settings, stop = process.settings, process.stop
     stores = open_stores(settings)
     coordinator = Coordinator(settings, stores)
-    threads = [repeat_in_thread("indexing", coordinator.step, stop)]
+
+    def coordinate() -> bool:
+        if reviewed := coordinator.step():
+            process.vitals.ring()
+        return reviewed
+
+    threads = [repeat_in_thread("indexing", coordinate, stop, news=process.news)]
     while not stop.is_set() and not coordinator.caught_up.wait(0.1):
         pass
     tidy_every_s = min(60.0, (settings.retention.days or 1) * _DAY_S)
@@ -97,7 +104,7 @@ def run(process: Process) -> None:
             names = deliveries.awaited_destinations(connection) | set(settings.destinations)
         for name in names - staffed:
             courier = Courier(name, settings, stores, coordinator.caught_up)
-            threads.append(repeat_in_thread(f"delivery to {name}", courier.step, stop))
+            threads.append(repeat_in_thread(f"delivery to {name}", courier.step, stop, news=process.news))
             staffed.add(name)
 
     repeat("delivery", staff, stop, MAX_BACKOFF_S)

@@ -15,7 +15,8 @@ from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
 from dicom_node.network.sender import Answer, Unreachable, accepted_classes, associate, read_status
 from dicom_node.service.logs import log_fault
-from dicom_node.service.outages import outage, repeat_in_thread
+from dicom_node.service.loops import repeat_in_thread
+from dicom_node.service.outages import outage
 from dicom_node.service.stores import Stores
 from storage import deliveries, results
 from storage.deliveries import Delivery
@@ -90,7 +91,8 @@ class Courier:
                 if stored.sop_class_uid not in accepted_classes(association):
                     progress.not_accepted.add(stored.kind)
                     continue
-                with self._database.writing() as connection:
+                # The first marks the result as seen. To lose a later one is only to send an object twice.
+                with self._database.writing(sync=not progress.sent) as connection:
                     cleared = deliveries.clear_to_send(connection, delivery, progress.sent)
                 if not cleared:
                     raise LeaseLost

@@ -4,7 +4,7 @@ import threading
 
 from dicom_node.network.receiver import Receiver
 from dicom_node.service.child import Process
-from dicom_node.service.outages import repeat_in_thread
+from dicom_node.service.loops import repeat_in_thread
 from dicom_node.service.stores import open_inbox
 
 _LOOK_UP_EVERY_S = 15.0

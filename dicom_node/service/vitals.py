@@ -26,6 +26,7 @@ class Vitals(ctypes.Structure):
     _fields_ = (
         ("pulse", ctypes.c_uint64),  # rises while the process runs
         ("serving", ctypes.c_bool),
+        ("news", ctypes.c_double),  # rises when the process has left work for another
         ("job_id", ctypes.c_int64),
         ("job_token", ctypes.c_int64),
         ("job_since", ctypes.c_double),
@@ -35,6 +36,10 @@ class Vitals(ctypes.Structure):
     def count(self, name: str, amount: float = 1) -> None:
         with _counting:
             setattr(self, name, getattr(self, name) + amount)
+
+    def ring(self) -> None:
+        """Have the other processes look for work now, and not at their next poll."""
+        self.count("news")
 
     @property
     def lease(self) -> Lease | None:

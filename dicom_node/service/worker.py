@@ -18,8 +18,10 @@ from dicom_node.review.proposals import LEAST_SCORE, split_proposals
 from dicom_node.service.child import Process
 from dicom_node.service.filing import file_result
 from dicom_node.service.logs import log_fault
-from dicom_node.service.outages import outage, repeat, repeat_in_thread
+from dicom_node.service.loops import repeat, repeat_in_thread
+from dicom_node.service.outages import outage
 from dicom_node.service.recipe import recipe_of
+from dicom_node.service.sharing import Share
 from dicom_node.service.stores import Stores, open_stores
 from dicom_node.service.vitals import Vitals
 from pipeline.findings import Findings
@@ -33,7 +35,10 @@ log = structlog.get_logger()
 
 
 class Worker:
-    def __init__(self, settings: Settings, stores: Stores, model: Model, vitals: Vitals) -> None:
+    def __init__(
+        self, settings: Settings, stores: Stores, model: Model, vitals: Vitals, share: Share
+    ) -> None:
+        self._share = share
         self._settings, self._stores, self._model, self._vitals = settings, stores, model, vitals
         self._database, self._recipe = stores.database, recipe_of(model, settings)
         self._name = f"{socket.gethostname()}:{os.getpid()}"
@@ -62,6 +67,7 @@ class Worker:
             log.info("analysis dropped", job=job.series_id, why="the series changed, or the lease ran out")
         finally:
             self._vitals.hold(None)
+            self._vitals.ring()
         return True
 
     def _do_or_fail(self, job: Job) -> None:
@@ -106,9 +112,11 @@ class Worker:
                 source = Source(open_file(paths[0]).dataset())
             return Analysis(Findings(threshold, model.version, reason=job.set_aside_because), source, None)
         with self._stores.files.fetch([image.file for image in held]) as paths:
-            return analyse_series(
-                paths, model, threshold=threshold, on_stage=lambda _: jobs.check(self._database, job.lease)
-            )
+            return analyse_series(paths, model, threshold=threshold, on_stage=lambda _: self._go_on(job))
+
+    def _go_on(self, job: Job) -> None:
+        jobs.check(self._database, job.lease)
+        self._share.take()
 
 
 def _describe(error: Exception) -> str:
@@ -126,9 +134,10 @@ def run(process: Process) -> None:
     os.nice(settings.workers.nice)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    worker = Worker(settings, open_stores(settings), load_model(settings.model), process.vitals)
+    model = load_model(settings.model)
+    worker = Worker(settings, open_stores(settings), model, process.vitals, Share(process.board))
     signing_in = repeat_in_thread("signing in", worker.sign_in, process.stop, workers.ALIVE_S / 4)
     log.info("worker ready")
-    repeat("analysis", worker.step, process.stop)
+    repeat("analysis", worker.step, process.stop, news=process.news)
     signing_in.join()
     worker.sign_out()

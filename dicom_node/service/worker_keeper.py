@@ -10,10 +10,11 @@ from contextlib import suppress
 
 import psutil
 
+from dicom_node.config.machine import memory_bytes
 from dicom_node.config.settings import Settings
 from dicom_node.intake.inbox import GB
 from dicom_node.service.keeper import Keeper
-from dicom_node.service.outages import repeat_in_thread
+from dicom_node.service.loops import repeat_in_thread
 from dicom_node.service.vitals import Vitals
 from storage import jobs
 from storage.database import UNAVAILABLE, Database
@@ -29,7 +30,7 @@ class WorkerKeeper(Keeper):
     ) -> None:
         super().__init__("worker", settings, board_fd, place, vitals)
         self._database = database
-        self._memory_gb = settings.workers.memory_gb or 0.75 * psutil.virtual_memory().total / GB
+        self._memory_gb = settings.workers.memory_gb or 0.75 * memory_bytes() / GB
 
     def run(self) -> None:
         done = threading.Event()

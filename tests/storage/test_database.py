@@ -60,3 +60,12 @@ def test_postgresql_is_used_again_after_it_crashes(postgresql):
     finally:
         postgresql.start()
     assert len(entries(database)) == 1
+
+
+def test_a_transaction_that_is_not_synced_leaves_the_next_one_durable(database):
+    ask = "PRAGMA synchronous" if database.file else "SHOW synchronous_commit"
+    answers = []
+    for sync in (True, False, True):
+        with database.writing(sync=sync) as connection:
+            answers.append(connection.exec_driver_sql(ask).scalar())
+    assert answers == ([2, 1, 2] if database.file else ["on", "off", "on"])
