@@ -1,108 +1,115 @@
-"""The queue with no finished jobs and with 100,000, on both databases. Medians, in milliseconds.
-
-python -m benchmarks.node_queue
-"""
+"""The queue at two sizes, one ten times the other, on both databases; and how fast the commands start."""
 
 import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
-from sqlalchemy import insert
+from sqlalchemy import ColumnElement, Text, cast, insert, literal, select
 
+from benchmarks.inputs import Inputs
+from benchmarks.table import Row
+from benchmarks.timing import medians, spinecad
+from dicom_node.config.settings import Settings
+from dicom_node.intake.indexer import index_inbox
+from dicom_node.planning.review import Reviewer
+from dicom_node.service.stores import open_stores
 from storage import jobs, schema, worklist
-from storage.database import Database, sqlite_url
+from storage.database import Database
 from storage.states import State
 from storage.worklist import Search
 from tests.peers.postgresql import PostgreSQL
-from tests.storage.rows import RECIPE, queue_series
+from tests.storage.rows import RECIPE
 
-FINISHED = 100_000
-CLAIMS = 200
-
-
-def add_finished(database: Database, count: int) -> None:
-    """Delivered series, numbered beyond the queued ones."""
-    rows: dict[str, Callable[[int], dict[str, object]]] = {
-        "studies": lambda n: {"study_uid": f"1.{n}", "changed_at": 0},
-        "series": lambda n: (
-            {"study_id": n, "series_uid": f"2.{n}", "first_image_at": 0, "last_image_at": 0}
-            | {"settled": True, "choice": "chosen", "deliverable": True, "patient_words": f"patient {n}"}
-        ),
-        "results": lambda n: {
-            "series_id": n,
-            "outcome": "findings",
-            "objects": [],
-            "created_at": 0,
-            "published_at": 0,
-        },
-        "jobs": lambda n: {"series_id": n, "result_id": n, "current": True, "state": "done", **vars(RECIPE)},
-        "deliveries": lambda n: {"result_id": n, "destination": "pacs", "state": "sent"},
-    }
-    with database.writing() as connection:
-        for table, row in rows.items():
-            values = [{"id": n, **row(n)} for n in range(CLAIMS + 1, CLAIMS + 1 + count)]
-            connection.execute(insert(schema.metadata.tables[table]), values)
-        if not database.file:
-            # As autovacuum would have, over the years that this many jobs take.
-            connection.exec_driver_sql("ANALYZE")
+QUEUED, FINISHED = 500, 5_000
+ROUNDS, MOST_START_S = 5, 0.5
+_INDEXED = 1
+"""The ID of the one study that has images."""
 
 
-def tasks(database: Database) -> dict[str, tuple[int, Callable[[], object]]]:
-    def page(search: Search) -> None:
+def rows(inputs: Inputs) -> Iterator[Row]:
+    folder, files = inputs.new_folder(), inputs.small().files
+    spinecad("--help")
+    yield Row(
+        "`spinecad --help`", "", *medians(lambda: spinecad("--help"), rounds=ROUNDS), at_most=MOST_START_S
+    )
+    with PostgreSQL(folder / "postgresql") as server:
+        for name, new_url in {"SQLite": lambda: None, "PostgreSQL": server.new_database}.items():
+            usual, large = (
+                _tasks(_filled(Settings(data=inputs.new_folder(), database=new_url()), files, times))
+                for times in (1, 10)
+            )
+            size = f"{10 * QUEUED:,} queued and {10 * FINISHED:,} finished jobs, {name}"
+            for task in usual:
+                usual_s, large_s = medians(usual[task], large[task], rounds=ROUNDS)
+                yield Row(task, size, 1000 * large_s, "ms", "a tenth of the jobs", 1000 * usual_s, at_most=10)
+                if task == "`spinecad jobs`":
+                    yield Row(task, size, large_s, at_most=MOST_START_S)
+
+
+def _tasks(database: Database) -> dict[str, Callable[[], object]]:
+    reviewer = Reviewer(Settings(), RECIPE)
+
+    def plan() -> None:
+        with database.writing() as connection:
+            reviewer.review(connection, _INDEXED, time.time())
+
+    def search() -> None:
         with database.reading() as connection:
-            worklist.find(connection, search, limit=50)
-            worklist.count(connection, search)
+            for wanted in (Search(patient="4711"), Search(state=State.QUEUED)):
+                assert worklist.find(connection, wanted, limit=50)
+                worklist.count(connection, wanted)
 
-    def command(*words: str) -> None:
-        environment = {**os.environ, "SPINECAD_DATABASE": database.url.render_as_string(hide_password=False)}
-        subprocess.run(
-            [sys.executable, "-m", "dicom_node", *words], env=environment, check=True, capture_output=True
-        )
+    def command() -> None:
+        with patch.dict(os.environ, SPINECAD_DATABASE=database.url.render_as_string(hide_password=False)):
+            spinecad("jobs")
 
     return {
-        "claim a job": (CLAIMS, lambda: jobs.claim(database, RECIPE, 600).lease),
-        "a page of the queue": (9, lambda: page(Search())),
-        "search by patient": (9, lambda: page(Search(patient="4711"))),
-        "search by state": (9, lambda: page(Search(state=State.FAILED))),
-        "`spinecad jobs`": (9, lambda: command("jobs")),
-        "`spinecad --help`": (9, lambda: command("--help")),
+        "Claim a job": lambda: jobs.claim(database, RECIPE, 600).lease,
+        "Plan a study": plan,
+        "Search by patient, and by state": search,
+        "`spinecad jobs`": command,
     }
 
 
-def compare(name: str, urls: list[str]) -> None:
-    small, large = databases = [Database(url) for url in urls]
-    for database in databases:
-        database.migrate()
-        for number in range(CLAIMS):
-            queue_series(database, str(number))
-    add_finished(large, FINISHED)
-    for (task, (repeats, on_small)), (_, on_large) in zip(
-        tasks(small).items(), tasks(large).values(), strict=True
-    ):
-        # In turns, so that whatever else the machine does weighs on both alike.
-        pairs = [(milliseconds(on_small), milliseconds(on_large)) for _ in range(repeats)]
-        medians = " | ".join(f"{statistics.median(times):.1f}" for times in zip(*pairs, strict=True))
-        print(f"| {name} | {task} | {medians} |", flush=True)
+def _filled(settings: Settings, files: list[Path], times: int) -> Database:
+    stores = open_stores(settings)
+    database = stores.database
+    database.migrate()
+    for path in files:
+        stores.inbox.put([path.read_bytes()], sender="CT", transfer="benchmark")
+    index_inbox(stores.inbox, database, stores.files)
+    # Far above the IDs that PostgreSQL's sequences give.
+    _add(database, 100, times * FINISHED, finished=True)
+    _add(database, 100 + times * FINISHED, times * QUEUED, finished=False)
+    if not database.file:
+        # As autovacuum would have, over the years that this many jobs take.
+        with database.writing() as connection:
+            connection.exec_driver_sql("ANALYZE")
+    return database
 
 
-def milliseconds(task: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    task()
-    return 1000 * (time.perf_counter() - started)
-
-
-def main() -> None:
-    print(f"| Database | Task | None finished | {FINISHED:,} finished |\n| --- | --- | --- | --- |")
-    with tempfile.TemporaryDirectory() as folder:
-        compare("SQLite", [str(sqlite_url(Path(folder, name))) for name in ("small", "large")])
-        with PostgreSQL(Path(folder, "postgresql")) as server:
-            compare("PostgreSQL", [server.new_database(), server.new_database()])
-
-
-if __name__ == "__main__":
-    main()
+def _add(database: Database, first: int, count: int, *, finished: bool) -> None:
+    numbers = select(literal(first).label("n")).cte(recursive=True, nesting=True)
+    n = numbers.union_all(select(numbers.c.n + 1).where(numbers.c.n < first + count - 1)).c.n
+    word = cast(n, Text)
+    job = {"state": "done", "result_id": n} if finished else {"state": "open", "due_at": 0}
+    tables: dict[str, Any] = {
+        "studies": {"study_uid": word, "changed_at": 0},
+        "series": {"study_id": n, "series_uid": word, "patient_words": word, "choice": "chosen"}
+        | {"first_image_at": 0, "last_image_at": 0, "settled": True, "deliverable": finished},
+        "results": finished
+        and {"series_id": n, "outcome": "findings", "objects": [], "created_at": 0, "published_at": 0},
+        "jobs": {"series_id": n, "current": True, **job, **vars(RECIPE)},
+        "deliveries": finished and {"result_id": n, "destination": "pacs", "state": "sent"},
+    }
+    with database.writing() as connection:
+        for name in filter(tables.get, tables):
+            table, values = schema.metadata.tables[name], {"id": n, **tables[name]}
+            columns = [
+                value if isinstance(value, ColumnElement) else literal(value, table.c[key].type)
+                for key, value in values.items()
+            ]
+            connection.execute(insert(table).from_select(list(values), select(*columns)))

@@ -11,4 +11,8 @@ SECTIONS = (
     "tenfold",  # Ten times the slices and the lesions.
     "console_worklist",
     "console_review",
+    "node_reception",  # Beside Orthanc.
+    "node_latency",  # From the last image to the last result.
+    "node_backlog",  # Throughput, and reception meanwhile.
+    "node_queue",  # Ten times the jobs, and how fast the commands start.
 )

@@ -40,14 +40,14 @@ def destination(server, title="PACS", **more):
 
 
 class RunningNode:
-    """Runs inside a `with` block. `settings` go into its file, table by table over `QUICK`."""
+    """Runs inside a `with` block. `settings` go into its file, table by table over `base`."""
 
-    def __init__(self, folder, *arguments, command="serve", **settings):
+    def __init__(self, folder, *arguments, command="serve", base=QUICK, **settings):
         folder.mkdir(parents=True, exist_ok=True)
         self.port, self.web_port = free_port(), free_port()
         self.data, self.config, self.log = folder / "data", folder / "spinecad.toml", folder / "node.log"
         self.settings = {"data": self.data, "port": self.port, "web": {"port": self.web_port}} | settings
-        for table, values in QUICK.items():
+        for table, values in base.items():
             self.settings[table] = values | settings.get(table, {})
         self.command = [sys.executable, "-m", "dicom_node", command, "--config", self.config, *arguments]
         self.process = None

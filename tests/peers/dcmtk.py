@@ -42,12 +42,12 @@ def push(port, paths, *options, **titles):
 class StoreScp(Server):
     """A stand-in PACS that writes what it gets into `folder`. Use it inside `private_network()`."""
 
-    def __init__(self, folder, *options, port=None):
+    def __init__(self, folder, *options, port=None, environment=NO_DELAY):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, port = folder, port or free_port()
         # It reports each file on its output once that is whole.
         command = [program("storescp"), "-od", folder, "-xcr", "echo stored #f", "-xs", *options, port]
-        super().__init__(command, port, folder.with_suffix(".log"), NO_DELAY)
+        super().__init__(command, port, folder.with_suffix(".log"), environment)
 
     def start(self):
         assert is_private(), "storescp listens on every address: start it inside private_network()"
