@@ -8,6 +8,7 @@ A section is a module of this package with one function:
 SECTIONS = (
     "analysis",  # A warm worker, and its profile.
     "commands",  # analyze from cold, the Python call, simulate, evaluate and demo.
+    "tier_two",  # Beside the paper's network.
     "tenfold",  # Ten times the slices and the lesions.
     "console_worklist",
     "console_review",

@@ -11,7 +11,7 @@ from pipeline.findings import Findings
 from pipeline.model import Model
 from pipeline.reporting import Scored, report
 from pipeline.spine import NoSpine
-from pipeline.stages.cnn import score_views
+from pipeline.stages.cnn import score_candidates, score_views
 from pipeline.stages.views import cut_patches, draw_poses
 from pipeline.tier_one import detect
 from pipeline.volume import Volume
@@ -29,7 +29,10 @@ def find_lesions(
     views: int | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Findings:
-    """Analyse one scan. `threshold` and `views` replace the model's own; `on_stage` hears of `STAGES`."""
+    """Analyse one scan. `threshold` replaces the model's own; `on_stage` hears of `STAGES`.
+
+    With `views`, every candidate is scored on exactly that many.
+    """
     threshold = model.threshold if threshold is None else threshold
     if not 0 <= threshold <= 1:
         raise ValueError(f"the threshold is a probability from 0 to 1, not {threshold}")
@@ -49,7 +52,7 @@ def find_lesions(
     patches = cut_patches(anatomy, found.density, found.centres_zyx[passed])
     poses = draw_poses(np.random.default_rng(VIEW_SEED), views or model.views)
     clock.begin("cnn")
-    view_scores = score_views(model.network, patches, poses)
+    view_scores = list((score_views if views else score_candidates)(model.network, patches, poses))
 
     clock.begin("outlines")
     findings = report(volume, anatomy, Scored(found, committee_scores, passed, view_scores), model, threshold)

@@ -15,10 +15,12 @@ def volume_from_image(image: sitk.Image) -> Volume:
             f"with {image.GetNumberOfComponentsPerPixel()}"
         )
     image = sitk.DICOMOrient(image, "LPS")
-    values = np.nan_to_num(sitk.GetArrayViewFromImage(image), nan=AIR_HU)
-    if values.dtype.kind == "f":
-        values = np.rint(values)
-    hu = np.clip(values, AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
+    values = sitk.GetArrayViewFromImage(image)
+    hu = np.empty(values.shape, dtype=np.int16)
+    for z, section in enumerate(values):
+        if section.dtype.kind == "f":
+            section = np.rint(np.nan_to_num(section, nan=AIR_HU))
+        hu[z] = np.clip(section, AIR_HU, np.iinfo(np.int16).max)
     column, row, step = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T
     positions = np.array(image.GetOrigin()) + np.outer(np.arange(len(hu)), step)
     return Volume(hu, Geometry(positions, row, column, float(np.linalg.norm(step))))

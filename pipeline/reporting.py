@@ -28,8 +28,8 @@ class Scored:
     found: TierOne
     committee_scores: Floats
     passed: Mask
-    view_scores: Floats
-    """(passed, views)."""
+    view_scores: list[Floats]
+    """Of each that passed."""
 
 
 def report(volume: Volume, anatomy: Anatomy, scored: Scored, model: Model, threshold: float) -> Findings:

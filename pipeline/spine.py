@@ -27,7 +27,12 @@ def find_spine(volume: Volume) -> Spine:
     _check_geometry(volume)
     track = track_canal(volume)
     if track.belief < LEAST_BELIEF or track.followed.sum() * track.grid.section_mm < SHORTEST_SPINE_MM:
-        raise NoSpine("no spine was found in the scan")
+        doubt = (
+            ""
+            if volume.holds_air_or_fat
+            else ", which holds no air or fat and so may not be in Hounsfield units"
+        )
+        raise NoSpine(f"no spine was found in the scan{doubt}")
     return refine_spine(grow_spine(volume, track))
 
 

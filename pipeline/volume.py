@@ -22,6 +22,11 @@ class Volume:
     """(slices, rows, columns). Padding, and anything below air, is `AIR_HU`."""
     geometry: Geometry
 
+    @property
+    def holds_air_or_fat(self) -> bool:
+        """Any CT of a patient does, if its values are Hounsfield units."""
+        return bool(self.hu.min() <= -30)
+
 
 @dataclass(frozen=True, eq=False)
 class Outline:

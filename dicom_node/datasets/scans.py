@@ -46,7 +46,7 @@ class FoundScan:
             volume = volume_from_image(image)
         except ValueError as error:
             raise DatasetError(str(error)) from None
-        if volume.hu.min() > -30:
+        if not volume.holds_air_or_fat:
             raise DatasetError(
                 "it holds no air or fat, so it is not a CT in Hounsfield units; "
                 'if it is a mask, put "_mask" in its name'

@@ -5,10 +5,25 @@ import torch
 from torch import nn
 
 from pipeline.geometry import Floats
-from pipeline.stages.views import Patches, cut_views
+from pipeline.stages.views import Patches, ViewParameters, cut_views
 
 # Small enough that a batch's activations stay in the processor's cache.
 BATCH_VIEWS = 64
+# A candidate that scores this low at every scale is false whatever its other views would say. Most are.
+FIRST_VIEWS = len(ViewParameters().edges_mm)
+SETTLED_SCORE = 0.02
+
+
+def score_candidates(network: nn.Module, patches: Patches, poses: Floats) -> list[Floats]:
+    """Each candidate's view scores: for every pose, or only the first few where those settle its mean."""
+    first = score_views(network, patches, poses[:FIRST_VIEWS])
+    scores, unsettled = list(first), np.flatnonzero(first.max(axis=1) >= SETTLED_SCORE)
+    if len(poses) > FIRST_VIEWS:
+        for index, rest in zip(
+            unsettled, score_views(network, patches[unsettled], poses[FIRST_VIEWS:]), strict=True
+        ):
+            scores[index] = np.r_[first[index], rest]
+    return scores
 
 
 def score_views(network: nn.Module, patches: Patches, poses: Floats) -> Floats:

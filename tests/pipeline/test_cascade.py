@@ -16,6 +16,7 @@ from pipeline.findings import Outcome
 from pipeline.model import load_model
 from pipeline.model_info import patient_digest
 from pipeline.phantom import make_phantom
+from pipeline.stages.cnn import FIRST_VIEWS
 from pipeline.volume import Volume
 from tests.shared_ct import SHARED_CT, needs_shared_ct
 
@@ -76,6 +77,22 @@ def test_findings_do_not_depend_on_the_number_of_threads(phantom, model, finding
         assert find_lesions(phantom.volume, model).candidates == findings.candidates
     finally:
         torch.set_num_threads(usual)
+
+
+def test_views_are_spared_only_for_candidates_that_are_plainly_false(phantom, model, findings):
+    in_full = find_lesions(phantom.volume, model, views=model.views)
+    pairs = [
+        pair for pair in zip(findings.candidates, in_full.candidates, strict=True) if pair[0].view_scores
+    ]
+    assert {len(spared.view_scores) for spared, _ in pairs} == {FIRST_VIEWS, model.views}
+    for spared, full in pairs:
+        assert spared.view_scores == pytest.approx(full.view_scores[: len(spared.view_scores)], abs=1e-5)
+        assert len(spared.view_scores) == model.views or full.score < 0.1
+
+
+def test_values_that_are_not_hounsfield_units_are_named_as_the_cause(phantom, model):
+    shifted = Volume(phantom.volume.hu + 1024, phantom.volume.geometry)
+    assert "Hounsfield" in find_lesions(shifted, model).reason
 
 
 def test_the_threshold_changes_no_candidate_and_every_stage_is_reported(phantom, model, findings):

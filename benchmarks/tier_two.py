@@ -1,0 +1,56 @@
+"""Tier 2 on a scan's own candidates, beside the paper's network on 100 views of each."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from benchmarks.inputs import Inputs
+from benchmarks.table import Row
+from dicom_node.reading.scan import read_scan
+from pipeline.anatomy import find_anatomy
+from pipeline.cascade import VIEW_SEED, find_lesions
+from pipeline.model import load_model
+from pipeline.networks import PaperNetwork, best_device
+from pipeline.stages.views import Patches, cut_patches, cut_views, draw_poses
+from pipeline.tier_one import detect
+
+PAPER_VIEWS = 100
+
+
+def rows(inputs: Inputs) -> Iterator[Row]:
+    model = load_model()
+    for scan in (inputs.usual(), inputs.with_lesions(60)):
+        volume = read_scan(scan.files).volume
+        seconds = [find_lesions(volume, model).seconds for _ in range(3)]
+        ours = float(np.median([each["views"] + each["cnn"] for each in seconds]))
+        anatomy = find_anatomy(volume)
+        found = detect(anatomy)
+        passed = model.committee.score(found.features) >= model.committee.threshold
+        theirs = _paper_seconds(cut_patches(anatomy, found.density, found.centres_zyx[passed]))
+        yield Row(
+            f"Tier 2, on the {'GPU' if best_device().type == 'cuda' else 'CPU'}",
+            f"{scan.label}: {passed.sum()} candidates",
+            passed.sum() / ours,
+            "candidates/s",
+            "the paper's network on 100 views",
+            passed.sum() / theirs,
+            at_least=8,
+        )
+
+
+@torch.inference_mode()
+def _paper_seconds(patches: Patches) -> float:
+    """In the network alone, without cutting its views. Untrained weights take as long as trained ones."""
+    device = best_device()
+    network = PaperNetwork().to(device).eval()
+    poses = draw_poses(np.random.default_rng(VIEW_SEED), PAPER_VIEWS)
+    poses = torch.tensor(poses[None], dtype=torch.float32, device=device)
+    seconds = 0.0
+    for patch in torch.from_numpy(patches).to(device):
+        views = cut_views(patch[None], poses)
+        started = time.perf_counter()
+        network(views).cpu()
+        seconds += time.perf_counter() - started
+    return seconds
