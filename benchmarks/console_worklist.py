@@ -7,7 +7,7 @@ from functools import partial
 from playwright.sync_api import Page
 
 from benchmarks.inputs import Inputs
-from benchmarks.node_queue import add_finished
+from benchmarks.node_queue import _add as add_jobs
 from benchmarks.table import Row
 from benchmarks.timing import median_seconds
 from tests.console import add_user, browser_on, client_of, log_in
@@ -26,7 +26,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
 
 def _milliseconds(inputs: Inputs, count: int) -> dict[str, float]:
     with RunningNode(inputs.new_folder(), workers={"count": 0}) as node:
-        add_finished(node.database, count)
+        add_jobs(node.database, 1, count, finished=True)
         client = client_of(node, add_user(node.database, "reader1"))
         with browser_on(node) as page:
             log_in(page, "reader1")
