@@ -106,6 +106,7 @@ def _postgresql(url: URL) -> Engine:
             url.set(drivername="postgresql+psycopg", query={**limits, **url.query}),
             hide_parameters=True,
             pool_pre_ping=True,
+            use_native_hstore=False,
         )
     except ImportError as error:
         raise DatabaseError("PostgreSQL needs a driver: pip install 'spinecad[postgresql]'") from error

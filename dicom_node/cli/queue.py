@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from dicom_node import collector
 from dicom_node.cli.connections import command_line_actor, connect, database_in, database_of, never_used
 from dicom_node.cli.options import ConfigFile, DataFolder, checked_settings, fail
 from storage.states import State
@@ -50,11 +51,12 @@ def jobs(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON array.")] = False,
 ) -> None:
     """Show the queue, newest first, or the history of one job."""
-    from dicom_node.cli import queue_output
-    from storage import events, worklist
+    with collector.loading():
+        from dicom_node.cli import queue_output
+        from storage import events, worklist
 
-    search = _search(job, accession, patient, dates, state, model_version)
-    database = database_of(config, data)
+        search = _search(job, accession, patient, dates, state, model_version)
+        database = database_of(config, data)
     if not job and (data is None or data.is_dir()) and (why := never_used(database)):
         typer.echo(f"Note: {why}", err=True)
         typer.echo("[]" if as_json else "No jobs.")

@@ -9,6 +9,7 @@ from pathlib import Path
 import structlog
 from sqlalchemy import Row
 
+from dicom_node import collector
 from dicom_node.analysis import Analysis, analyse_series
 from dicom_node.config.settings import Settings
 from dicom_node.reading.errors import ReadError
@@ -134,7 +135,8 @@ def run(process: Process) -> None:
     os.nice(settings.workers.nice)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
-    model = load_model(settings.model)
+    with collector.loading():
+        model = load_model(settings.model)
     worker = Worker(settings, open_stores(settings), model, process.vitals, Share(process.board))
     signing_in = repeat_in_thread("signing in", worker.sign_in, process.stop, workers.ALIVE_S / 4)
     log.info("worker ready")
