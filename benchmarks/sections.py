@@ -9,6 +9,7 @@ SECTIONS = (
     "analysis",  # A warm worker, and its profile.
     "commands",  # analyze from cold, the Python call, simulate, evaluate and demo.
     "tier_two",  # Beside the paper's network.
+    "training",  # A short run.
     "tenfold",  # Ten times the slices and the lesions.
     "console_worklist",
     "console_review",

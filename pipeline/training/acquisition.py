@@ -16,7 +16,8 @@ def vary_marrow(volume: Volume, rng: np.random.Generator) -> Volume:
 
     def vary(hu: Image) -> Image:
         over_soft_hu = np.maximum(smooth(hu, (0, 1.5, 1.5)) - 60, 0)
-        return hu + marrow * np.minimum(over_soft_hu, 150) + cortex * over_soft_hu
+        hu += marrow * np.minimum(over_soft_hu, 150) + cortex * over_soft_hu
+        return hu
 
     return Volume(_by_slice(volume.hu, vary), volume.geometry)
 

@@ -6,6 +6,7 @@ import tempfile
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -23,7 +24,7 @@ from pipeline.training.card import write_card
 from pipeline.training.checkpoint import Checkpoint
 from pipeline.training.cohort import Cohort, Prepared, form_cohort, prepare
 from pipeline.training.committee import fit_committee
-from pipeline.training.examples import Examples, draw_examples
+from pipeline.training.lessons import LESSONS_REMEMBERED, Lessons
 from pipeline.training.network import make_optimisers, pace, teach
 from pipeline.training.operating_point import Validated, set_operating_point, validate
 from pipeline.training.processes import Progress, drawing_ahead, in_processes
@@ -31,11 +32,6 @@ from pipeline.training.settings import TrainingError, TrainingSettings
 
 CARD_FILE = "card.md"
 VIEWS = {"compact": 12, "paper": 100}
-# A lesson is a few fresh scans and the steps taken after them. Its examples stay for this many lessons,
-# which bounds their memory at about 1.5 GB however many cases there are.
-SCANS_PER_LESSON = 24
-LESSONS_REMEMBERED = 10
-COMMITTEE_SCANS = 72
 # With fewer lesions than this, a starting model's committee is better than a new one.
 COMMITTEE_LESIONS = 50
 VALIDATION_DRAWS = 8
@@ -101,16 +97,20 @@ class _Run:
                 sorted({case.credit for case in cases if case.credit}.union(start.credits if start else ()))
             ),
         )
-        model = Model(info, committee, self._network(committee))
+        # Many processes validate, and a GPU has no room for them all.
+        model = Model(info, committee, self._network(committee).cpu())
         model, curve = set_operating_point(model, list(self._validated(model)))
         model = save_model(model, out)
         (out / CARD_FILE).write_text(
             write_card(model.info, self.settings, self.cohort, start, curve), "utf-8"
         )
 
+    @property
+    def _lessons(self) -> Lessons:
+        return Lessons(self.cohort.training, self.settings, self.checkpoint)
+
     def _committee(self) -> Committee:
-        draws = self._draws(stream=0)[:COMMITTEE_SCANS]
-        examples = self._examples("committee", draws, None, self.on_progress)
+        examples = self._lessons.for_committee(self.on_progress)
         lesions = len(np.unique(examples.lesion[examples.true]))
         if self.start_from and lesions < COMMITTEE_LESIONS:
             return self.start_from.committee
@@ -125,18 +125,12 @@ class _Run:
         return committee
 
     def _network(self, committee: Committee) -> nn.Module:
-        settings = self.settings
+        settings, lessons = self.settings, self._lessons
         torch.manual_seed(settings.seed)
         network = copy.deepcopy(self.start_from.network) if self.start_from else NETWORKS[settings.network]()
         optimisers = make_optimisers(network.to(best_device()))
-        draws = self._draws(stream=1)
-        per_lesson = min(SCANS_PER_LESSON, len(self.cohort.training))
-        lessons = [draws[first : first + per_lesson] for first in range(0, len(draws), per_lesson)]
         steps = np.array_split(np.arange(settings.steps), len(lessons))
-
-        def drawn(lesson: int) -> Examples:
-            return self._examples(f"lesson-{lesson}", lessons[lesson], committee)
-
+        drawn = partial(lessons.for_network, committee=committee)
         done = self.checkpoint.restore(network, optimisers)
         earlier = range(max(done - LESSONS_REMEMBERED + 1, 0), done)
         remembered = deque(map(drawn, earlier), LESSONS_REMEMBERED)
@@ -161,7 +155,7 @@ class _Run:
                         "tier 1 passes no lesion for the network to learn from: label more, or simulate"
                     )
                 self.checkpoint.save(network, optimisers, lesson + 1)
-                self.checkpoint.drop(f"lesson-{lesson - LESSONS_REMEMBERED + 1}")
+                lessons.forget(lesson - LESSONS_REMEMBERED + 1)
         return network.eval()
 
     def _validated(self, model: Model) -> Iterator[Validated]:
@@ -175,38 +169,6 @@ class _Run:
             for draw in range(draws)
         ]
         return in_processes(jobs, "Choosing the threshold", self.on_progress)
-
-    def _draws(self, stream: int) -> list[tuple[int, list[int]]]:
-        """Each training case `rounds` times, shuffled within each round, with a seed for each."""
-        rng = np.random.default_rng([self.settings.seed, stream])
-        order = np.concatenate(
-            [rng.permutation(len(self.cohort.training)) for _ in range(self.settings.rounds)]
-        )
-        return [(int(case), [self.settings.seed, stream, number]) for number, case in enumerate(order)]
-
-    def _examples(
-        self,
-        name: str,
-        draws: Sequence[tuple[int, list[int]]],
-        committee: Committee | None,
-        on_progress: Progress = lambda phase, done, total: None,
-    ) -> Examples:
-        if kept := self.checkpoint.examples(name):
-            return kept
-        styles = self.settings.inserted_styles
-        jobs = [
-            joblib.delayed(_draw)(self.cohort.training[case], case, seed, styles, committee)
-            for case, seed in draws
-        ]
-        return self.checkpoint.keep(
-            name, Examples.joined(list(in_processes(jobs, "Running tier 1", on_progress)))
-        )
-
-
-def _draw(
-    prepared: Prepared, case: int, seed: Sequence[int], styles: Sequence[str], committee: Committee | None
-) -> Examples:
-    return draw_examples(*prepared.load(), case, seed, styles, committee)
 
 
 def _validate(model: Model, prepared: Prepared, seed: Sequence[int], styles: Sequence[str]) -> Validated:
