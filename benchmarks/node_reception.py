@@ -1,8 +1,10 @@
 """Durable reception from dcmtk's storescu, beside Orthanc. Both sync and index every image."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 
 from benchmarks.inputs import Inputs
 from benchmarks.node_traffic import AS_INSTALLED, default_node, images_per_second, new_study
@@ -11,7 +13,8 @@ from tests.peers.dcmtk import NO_DELAY
 from tests.peers.network import private_network
 from tests.peers.orthanc import Orthanc
 
-ROUNDS = 3
+ROUNDS = {"as installed": 3, "with `TCP_NODELAY=1`": 7}
+"""The second kind is over in a moment, and the closer race."""
 CLIENTS = {"as installed": AS_INSTALLED, "with `TCP_NODELAY=1`": NO_DELAY}
 LEAST_RATIOS = {
     ("as installed", 1): 2,
@@ -37,10 +40,12 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             with new_study(scan, folder) as files:
                 trials = {each: images_per_second(each.port, files[:TRIAL_IMAGES], *how) for each in orthancs}
             orthanc, ours, theirs = max(trials, key=trials.get), [], []
-            for _ in range(ROUNDS):
+            for _ in range(ROUNDS[client]):
                 with new_study(scan, folder) as files:
+                    _free_page_cache(node.data)
                     ours.append(images_per_second(node.port, files, *how))
                     node.wait_for(lambda: not any((node.data / "inbox").glob("*.dcm")))
+                    _free_page_cache(orthanc.log.parent)
                     theirs.append(images_per_second(orthanc.port, files, *how))
                 assert node.jobs()[0].instances == len(files)
             yield Row(
@@ -52,3 +57,10 @@ def rows(inputs: Inputs) -> Iterator[Row]:
                 statistics.median(theirs),
                 at_least=least,
             )
+
+
+def _free_page_cache(folder: Path) -> None:
+    """A virtual machine is slow to touch memory for the first time. That would fall on whoever ran out."""
+    for path in filter(Path.is_file, folder.glob("store/*/*/*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

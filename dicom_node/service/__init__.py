@@ -4,4 +4,6 @@ receiver      C-STORE -> the inbox
 coordinator   the inbox -> store and index -> jobs; results -> destinations; retention
 worker        a job -> a result
 web           /healthz, /metrics and the console
+
+The database is all that they need to share. They poll it, and on one machine also ring when they leave work.
 """
