@@ -7,7 +7,7 @@ from functools import partial
 from playwright.sync_api import Page
 
 from benchmarks.inputs import Inputs
-from benchmarks.node_queue import _add as add_jobs
+from benchmarks.node_queue import add_jobs
 from benchmarks.table import Row
 from benchmarks.timing import median_seconds
 from tests.console import add_user, browser_on, client_of, log_in

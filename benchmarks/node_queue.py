@@ -82,8 +82,8 @@ def _filled(settings: Settings, files: list[Path], times: int) -> Database:
         stores.inbox.put([path.read_bytes()], sender="CT", transfer="benchmark")
     index_inbox(stores.inbox, database, stores.files)
     # Far above the IDs that PostgreSQL's sequences give.
-    _add(database, 100, times * FINISHED, finished=True)
-    _add(database, 100 + times * FINISHED, times * QUEUED, finished=False)
+    add_jobs(database, 100, times * FINISHED, finished=True)
+    add_jobs(database, 100 + times * FINISHED, times * QUEUED, finished=False)
     if not database.file:
         # As autovacuum would have, over the years that this many jobs take.
         with database.writing() as connection:
@@ -91,7 +91,7 @@ def _filled(settings: Settings, files: list[Path], times: int) -> Database:
     return database
 
 
-def _add(database: Database, first: int, count: int, *, finished: bool) -> None:
+def add_jobs(database: Database, first: int, count: int, *, finished: bool) -> None:
     numbers = select(literal(first).label("n")).cte(recursive=True, nesting=True)
     n = numbers.union_all(select(numbers.c.n + 1).where(numbers.c.n < first + count - 1)).c.n
     word = cast(n, Text)

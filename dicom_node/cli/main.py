@@ -16,6 +16,10 @@ class _Program(typer.Typer):
     _status: int | None = None
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
+        # The threads of OpenMP and OpenBLAS spin while they wait, which on a shared core makes a stage many
+        # times slower. Both read these as they load, here and in the node's other processes.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Exit handlers run after threads have ended and in reverse order, so the command's own come first.
         atexit.register(self._leave)
         try:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dicom_node import threads
 from dicom_node.reading.decoding import decode, encoded_frames
 from dicom_node.reading.files import DicomFile
 from dicom_node.reading.hounsfield import Hounsfield, write_hu
 from dicom_node.reading.stack import Stack
+from pipeline.threads import in_threads, thread_count
 
 
 def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, list[int]]:
@@ -38,7 +38,7 @@ def read_pixels(stack: Stack, files: Sequence[DicomFile]) -> tuple[Hounsfield, l
             write_hu(words, image.pixels, image.frame, hu[index])
             missing.discard(index)
 
-    threads.each(work, range(threads.COUNT))
+    in_threads(work, range(thread_count()))
     return hu, sorted(missing)
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 
-from dicom_node import threads
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.source import Source
 from dicom_node.results.findings_json import findings_json
@@ -16,6 +15,7 @@ from dicom_node.results.kinds import Kind
 from dicom_node.results.objects import ResultObject, build_objects
 from dicom_node.results.study import attributes_of
 from pipeline.findings import Findings
+from pipeline.threads import in_threads
 from pipeline.volume import Volume
 
 _OUR_FILES = re.compile(
@@ -43,7 +43,7 @@ def write_folder(
         for path in folder.iterdir():
             if _OUR_FILES.fullmatch(path.name):
                 path.unlink()
-    paths = [path for own in threads.each(partial(_write_object, folder), objects) for path in own]
+    paths = [path for own in in_threads(partial(_write_object, folder), objects) for path in own]
     paths.append(folder / "findings.json")
     paths[-1].write_text(findings_json(source, volume, findings), encoding="utf-8")
     return paths

@@ -5,13 +5,13 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian
 
-from dicom_node import threads
 from dicom_node.results import wording
 from dicom_node.results.kinds import Kind
 from dicom_node.results.pictures.key_image import draw_key_image
 from dicom_node.results.pictures.summary import draw_summary
 from dicom_node.results.result import Result
 from dicom_node.results.series import ResultSeries, long_text
+from pipeline.threads import in_threads
 
 
 def build_pictures(result: Result) -> dict[str, Dataset]:
@@ -44,7 +44,7 @@ def build_pictures(result: Result) -> dict[str, Dataset]:
         name = "summary" if number == 1 else f"summary-{number}"
         pictures[name] = capture(np.asarray(page), wording.headline(result))
     lesions = result.findings.lesions
-    key_images = threads.each(lambda lesion: np.asarray(draw_key_image(result, lesion)), lesions)
+    key_images = in_threads(lambda lesion: np.asarray(draw_key_image(result, lesion)), lesions)
     for lesion in lesions:
         pixels = key_images.pop(0)  # So that each is held once: here, or in its dataset.
         pictures[f"lesion-{lesion.number:02d}"] = capture(pixels, wording.lesion_sentence(result, lesion))

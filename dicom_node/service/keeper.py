@@ -1,6 +1,5 @@
 """Keeping one process alive."""
 
-import os
 import pickle
 import signal
 import socket
@@ -74,10 +73,8 @@ class Keeper(threading.Thread):
     def _run_once(self) -> str:
         # -P: a folder named `storage` in the working directory must not shadow ours.
         command = [sys.executable, "-P", "-m", "dicom_node.service.child", self.role]
-        # The threads of OpenMP and OpenBLAS spin while they wait, which takes cores from other workers.
-        environment = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1", **os.environ}
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, bufsize=0, pass_fds=self._shared_fds, env=environment, umask=0o077
+            command, stdin=subprocess.PIPE, bufsize=0, pass_fds=self._shared_fds, umask=0o077
         ) as child:
             assert child.stdin is not None
             log.debug("process started", role=self.role, child=child.pid)

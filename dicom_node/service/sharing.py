@@ -3,9 +3,9 @@
 import SimpleITK as sitk
 import torch
 
-from dicom_node import threads
 from dicom_node.config.machine import cores
 from dicom_node.service.vitals import Vitals
+from pipeline.threads import set_thread_count
 
 
 class Share:
@@ -16,6 +16,7 @@ class Share:
     def take(self) -> None:
         """Set this process's threads for the next stage. The findings do not depend on their number."""
         busy = sum(vitals.lease is not None for vitals in self._board)
-        threads.COUNT = count = max(1, self._cores // max(1, busy))
+        count = max(1, self._cores // max(1, busy))
+        set_thread_count(count)
         torch.set_num_threads(count)
         sitk.ProcessObject.SetGlobalDefaultNumberOfThreads(count)

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 import joblib
 import torch
 
+from pipeline.threads import set_thread_count
+
 Progress = Callable[[str, int, int], None]
 
 
@@ -30,9 +32,14 @@ def in_processes(jobs: Sequence, phase: str, on_progress: Progress) -> Iterator:
     # joblib replaces a process whose memory has grown, which a long scan makes it do. No job is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     on_progress(phase, 0, len(jobs))
-    # The network's steps follow one another, so they come first; scans take whatever time is left.
-    with joblib.parallel_config("loky", initializer=os.nice, initargs=(10,)):
+    with joblib.parallel_config("loky", initializer=_give_way):
         parallel = joblib.Parallel(processes, return_as="generator", batch_size=1)
     for done, result in enumerate(parallel(jobs), 1):
         on_progress(phase, done, len(jobs))
         yield result
+
+
+def _give_way() -> None:
+    """The network's steps follow one another, so they come first; scans take whatever time is left."""
+    os.nice(10)
+    set_thread_count(1)

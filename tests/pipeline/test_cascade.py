@@ -17,6 +17,7 @@ from pipeline.model import load_model
 from pipeline.model_info import patient_digest
 from pipeline.phantom import make_phantom
 from pipeline.stages.cnn import FIRST_VIEWS
+from pipeline.threads import set_thread_count, thread_count
 from pipeline.volume import Volume
 from tests.shared_ct import SHARED_CT, needs_shared_ct
 
@@ -71,12 +72,14 @@ def test_lesions_are_the_candidates_over_the_threshold_numbered_from_the_head(ph
 
 @pytest.mark.parametrize("threads", [1, 4])
 def test_findings_do_not_depend_on_the_number_of_threads(phantom, model, findings, threads):
-    usual = torch.get_num_threads()
+    usual = thread_count(), torch.get_num_threads()
+    set_thread_count(threads)
     torch.set_num_threads(threads)
     try:
         assert find_lesions(phantom.volume, model).candidates == findings.candidates
     finally:
-        torch.set_num_threads(usual)
+        set_thread_count(usual[0])
+        torch.set_num_threads(usual[1])
 
 
 def test_views_are_spared_only_for_candidates_that_are_plainly_false(phantom, model, findings):

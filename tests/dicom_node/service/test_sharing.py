@@ -1,16 +1,16 @@
 import SimpleITK as sitk
 import torch
 
-from dicom_node import threads
 from dicom_node.service import sharing
 from dicom_node.service.vitals import Vitals
+from pipeline import threads
 from storage.leases import Lease
 
 
 def test_a_lone_analysis_gets_every_core_and_busy_workers_divide_them(monkeypatch):
     taken = []
     monkeypatch.setattr(sharing, "cores", lambda: 4)
-    monkeypatch.setattr(threads, "COUNT", threads.COUNT)
+    monkeypatch.setattr(threads, "_threads", threads.thread_count())
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", taken.append)
     monkeypatch.setattr(sitk.ProcessObject, "SetGlobalDefaultNumberOfThreads", lambda _: None)
