@@ -15,7 +15,7 @@ from pynetdicom import evt
 
 _DOZE_S = 0.25
 _READ_BYTES = 2**20
-_TRANSFERRING = "Sta6"  # PS3.8 9.2.1
+_TRANSFERRING, _ACCEPTING = "Sta6", "AE-7"  # PS3.8 9.2
 
 
 def pace_acceptor(association: Any) -> None:
@@ -36,6 +36,9 @@ def pace_acceptor(association: Any) -> None:
             association._serve_request(request, context_id)
 
     def follow(step: Any) -> None:
+        if step.action == _ACCEPTING:
+            # The other thread may be slow to note this, and until then a request would get no response.
+            association.is_established = True
         awake.clear() if step.next_state == _TRANSFERRING else awake.set()
 
     _read_promptly(dul.socket)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pydicom
 import pytest
 from pydicom import uid
-from pynetdicom import AE, build_context
+from pynetdicom import AE, build_context, evt
 from pynetdicom.dimse_primitives import C_ECHO
 from pynetdicom.dsutils import create_file_meta, encode_file_meta, split_dataset
 
@@ -181,6 +181,19 @@ def test_a_request_that_cannot_be_served_ends_its_association_and_frees_its_thre
         wait_for(lambda: association.is_aborted and not node.ae.active_associations)
         assert not node.connections.associations()
         assert echo(node).returncode == 0
+
+
+def test_a_request_that_follows_the_acceptance_at_once_is_answered(tmp_path):
+    answered = threading.Event()
+    with receiving(tmp_path) as node:
+        # The accepting thread is held where a busy machine may hold it.
+        node.bind(evt.EVT_ACCEPTED, lambda _: answered.wait(60))
+        association = associate(node)
+        association.dimse_timeout = 10
+        status = association.send_c_echo().get("Status")
+        answered.set()
+        association.release()
+    assert (status, association.is_released) == (0, True)
 
 
 @pytest.mark.parametrize("sop_uid", ["1.2.3", "1.2.34"])
