@@ -1,4 +1,7 @@
-"""Durable reception from dcmtk's storescu, beside Orthanc. Both sync and index every image."""
+"""Durable reception from dcmtk's storescu, beside Orthanc, up to the last acknowledgement.
+
+Both sync each image before they acknowledge it. Orthanc indexes it first too; the node does so meanwhile.
+"""
 
 import os
 import statistics
@@ -41,13 +44,14 @@ def rows(inputs: Inputs) -> Iterator[Row]:
                 trials = {each: images_per_second(each.port, files[:TRIAL_IMAGES], *how) for each in orthancs}
             orthanc, ours, theirs = max(trials, key=trials.get), [], []
             for _ in range(ROUNDS[client]):
+                before = len(node.jobs())
                 with new_study(scan, folder) as files:
                     _free_page_cache(node.data)
                     ours.append(images_per_second(node.port, files, *how))
                     node.wait_for(lambda: not any((node.data / "inbox").glob("*.dcm")))
                     _free_page_cache(orthanc.log.parent)
                     theirs.append(images_per_second(orthanc.port, files, *how))
-                assert node.jobs()[0].instances == len(files)
+                assert [job.instances for job in node.jobs()] == [len(files)] * (before + 1)
             yield Row(
                 f"Durable reception, `storescu` {client}, {associations} at once",
                 scan.label,

@@ -1,6 +1,5 @@
 """Tier 2 on a scan's own candidates, beside the paper's network on 100 views of each."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 
 from benchmarks.inputs import Inputs
 from benchmarks.table import Row
+from benchmarks.timing import seconds
 from dicom_node.reading.scan import read_scan
 from pipeline.anatomy import find_anatomy
 from pipeline.cascade import VIEW_SEED, find_lesions
@@ -23,8 +23,8 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     model = load_model()
     for scan in (inputs.usual(), inputs.with_lesions(60)):
         volume = read_scan(scan.files).volume
-        seconds = [find_lesions(volume, model).seconds for _ in range(3)]
-        ours = float(np.median([each["views"] + each["cnn"] for each in seconds]))
+        stages = [find_lesions(volume, model).seconds for _ in range(3)]
+        ours = float(np.median([each["views"] + each["cnn"] for each in stages]))
         anatomy = find_anatomy(volume)
         found = detect(anatomy)
         passed = model.committee.score(found.features) >= model.committee.threshold
@@ -47,10 +47,13 @@ def _paper_seconds(patches: Patches) -> float:
     network = PaperNetwork().to(device).eval()
     poses = draw_poses(np.random.default_rng(VIEW_SEED), PAPER_VIEWS)
     poses = torch.tensor(poses[None], dtype=torch.float32, device=device)
-    seconds = 0.0
-    for patch in torch.from_numpy(patches).to(device):
+
+    def once(patch: torch.Tensor) -> float:
         views = cut_views(patch[None], poses)
-        started = time.perf_counter()
-        network(views).cpu()
-        seconds += time.perf_counter() - started
-    return seconds
+        if views.is_cuda:
+            torch.cuda.synchronize()
+        return seconds(lambda: network(views).cpu())
+
+    on_device = torch.from_numpy(patches).to(device)
+    once(on_device[0])
+    return sum(map(once, on_device))

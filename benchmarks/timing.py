@@ -11,6 +11,8 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from dicom_node.config.machine import stop_threads_spinning
+
 
 def seconds(task: Callable[[], object]) -> float:
     started = time.perf_counter()
@@ -30,7 +32,7 @@ def median_seconds(task: Callable[[], object], *, rounds: int) -> float:
 
 def new_process() -> ProcessPoolExecutor:
     """One that nothing measured earlier has warmed or grown. Use it in a `with` block."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), stop_threads_spinning)
 
 
 def peak_gb() -> float:

@@ -11,13 +11,14 @@ from contextlib import contextmanager
 @contextmanager
 def paused() -> Iterator[None]:
     """For a short task. Whatever garbage it leaves is collected afterwards."""
-    was_running = gc.isenabled()
+    if not gc.isenabled():  # Whoever stopped it starts it again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_running:
-            gc.enable()
+        gc.enable()
 
 
 @contextmanager

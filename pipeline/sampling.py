@@ -70,5 +70,8 @@ def warp(section: NDArray, onto: Floats, out: Image, outside: float | None = Non
     """Fill `out` from a section. Beyond the edge is `outside`, or else the edge."""
     border = cv2.BORDER_REPLICATE if outside is None else cv2.BORDER_CONSTANT
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    cv2.warpAffine(section, onto, out.shape[::-1], out, flags, border, (outside or 0,))
+    # For a section of another type OpenCV would make a new array, and leave `out` as it was.
+    cv2.warpAffine(
+        np.asarray(section, dtype=np.float32), onto, out.shape[::-1], out, flags, border, (outside or 0,)
+    )
     return out

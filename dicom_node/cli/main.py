@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from dicom_node.cli import analyze, node, queue, research, users
+from dicom_node.config.machine import stop_threads_spinning
 
 
 class _Program(typer.Typer):
@@ -16,10 +17,7 @@ class _Program(typer.Typer):
     _status: int | None = None
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        # The threads of OpenMP and OpenBLAS spin while they wait, which on a shared core makes a stage many
-        # times slower. Both read these as they load, here and in the node's other processes.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        stop_threads_spinning()
         # Exit handlers run after threads have ended and in reverse order, so the command's own come first.
         atexit.register(self._leave)
         try:

@@ -29,3 +29,9 @@ def test_planes_are_their_points(seed):
     offsets = np.pad(np.moveaxis(np.indices((5, 9)), 0, -1) @ steps, ((0, 0), (0, 0), (1, 0)))
     expected = trilinear(image, firsts[:, :, None, None] + offsets)
     np.testing.assert_allclose(sample_planes(image, firsts, steps, (5, 9)), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [np.int16, np.float64, bool])
+def test_planes_are_cut_from_an_image_of_any_type(kind):
+    planes = sample_planes(np.ones((2, 4, 4), kind), np.full((1, 3), 0.5), np.eye(2), (3, 3))
+    np.testing.assert_allclose(planes, 1)
