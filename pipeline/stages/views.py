@@ -87,10 +87,13 @@ def draw_poses(rng: np.random.Generator, count: int, parameters: ViewParameters 
     return np.moveaxis(np.array(poses), -1, 0)
 
 
-def cut_views(patches: torch.Tensor, poses: torch.Tensor) -> torch.Tensor:
-    """(candidates x views, channels, 32, 32), from patches and (candidates, views, 2, 3) poses."""
+def cut_views(patches: torch.Tensor, poses: torch.Tensor, bends: torch.Tensor | float = 0) -> torch.Tensor:
+    """(candidates x views, channels, 32, 32), from patches and (candidates, views, 2, 3) poses.
+
+    `bends` moves each pixel further: (candidates, views, 32, 32, 2), in half patches as the poses are.
+    """
     steps = (torch.arange(VIEW_PIXELS, device=poses.device) + 0.5) * (2 / VIEW_PIXELS) - 1
     across, down, centre = (poses[:, :, None, None, :, column] for column in range(3))
-    at = across * steps[:, None] + (down * steps[:, None, None] + centre)
+    at = across * steps[:, None] + (down * steps[:, None, None] + centre) + bends
     views = F.grid_sample(patches.float(), at.flatten(1, 2), padding_mode="border", align_corners=False)
     return views.unflatten(2, (-1, VIEW_PIXELS)).transpose(1, 2).flatten(0, 1)

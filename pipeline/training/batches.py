@@ -10,10 +10,20 @@ import torch.nn.functional as F
 
 from pipeline.geometry import Floats
 from pipeline.networks import MASK_SECTIONS
-from pipeline.stages.views import CHANNELS, OWN_CHANNEL, SECTIONS_MM, ViewParameters, cut_views, draw_poses
+from pipeline.stages.views import (
+    CHANNELS,
+    OWN_CHANNEL,
+    PATCH_MM,
+    SECTIONS_MM,
+    VIEW_PIXELS,
+    ViewParameters,
+    cut_views,
+    draw_poses,
+)
 from pipeline.training.examples import Examples
 
 BATCH = 64
+BEND_MM = 1.8
 # Wider than the views that are scored, so that those lie well inside what was learned.
 TRAINING_VIEWS = ViewParameters(
     edges_mm=tuple(np.linspace(28, 56, BATCH)), shifts=BATCH, shift_mm=3, rotation_degrees=30
@@ -68,9 +78,8 @@ def _cut(drawn: Sequence[tuple[Examples, int]], rng: np.random.Generator, device
 
     stretch = rng.normal(1, 0.06, (BATCH, 1, 3))  # wider or deeper bodies
     poses = draw_poses(rng, BATCH, TRAINING_VIEWS) * stretch
-    cut = cut_views(
-        torch.from_numpy(patches).to(device), torch.tensor(poses[:, None], dtype=torch.float32, device=device)
-    )
+    on_device = torch.tensor(poses[:, None], dtype=torch.float32, device=device)
+    cut = cut_views(torch.from_numpy(patches).to(device), on_device, _draw_bends(rng).to(device))
     # Another tube voltage and calibration.
     gain, offset_hu = torch.tensor(rng.normal(size=(2, BATCH, 1, 1, 1)), dtype=torch.float32, device=device)
     views_hu = cut[:, :CHANNELS].mul_(1 + 0.08 * gain).add_(10 * offset_hu)
@@ -79,3 +88,13 @@ def _cut(drawn: Sequence[tuple[Examples, int]], rng: np.random.Generator, device
         F.avg_pool2d(cut[:, CHANNELS:], 2),
         torch.tensor([lesson.lesion[row] >= 0 for lesson, row in drawn], dtype=torch.float32, device=device),
     )
+
+
+def _draw_bends(rng: np.random.Generator) -> torch.Tensor:
+    """Smooth distortions that keep the centre, so that a few patients' bones are not learned by heart."""
+    knots = torch.from_numpy(rng.standard_normal((BATCH, 2, 4, 4), dtype=np.float32)) * (
+        2 * BEND_MM / PATCH_MM
+    )
+    bends = F.interpolate(knots, VIEW_PIXELS, mode="bicubic", align_corners=True)
+    middle = VIEW_PIXELS // 2
+    return (bends - bends[:, :, middle, middle, None, None]).permute(0, 2, 3, 1)[:, None]
