@@ -43,7 +43,7 @@ services:
       ORTHANC__DICOM_MODALITIES: '{"spinecad": ["SPINECAD", "spinecad", 11112]}'
       ORTHANC__AUTHENTICATION_ENABLED: "true"
       ORTHANC__REGISTERED_USERS: '{"admin": "${ORTHANC_PASSWORD:?choose a password for Orthanc}"}'
-      # Without this, Orthanc moves about 20 images a second.
+      # Without this, Nagle's algorithm can stall each image that Orthanc sends or takes.
       TCP_NODELAY: "1"
     ports:
       - 127.0.0.1:8042:8042
