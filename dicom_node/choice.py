@@ -43,8 +43,6 @@ class Choice:
     decision: Decision
     reason: str | None = None
     """None when chosen."""
-    passed_over_for: tuple[str, ...] = ()
-    """The UIDs of the chosen series that stand for this one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,8 +164,7 @@ def _standing_for(contender: _Contender, others: Sequence[_Contender]) -> list[_
 def _passed_over(contender: _Contender, chosen: Sequence[_Contender]) -> Choice:
     winners = _standing_for(contender, chosen)
     parts = [f"{_name(winner)}, which {_merit(winner, contender)}" for winner in winners]
-    uids = tuple(winner.verdict.series_uid for winner in winners)
-    return Choice(Decision.SKIPPED, f"passed over for {', and '.join(parts)}", uids)
+    return Choice(Decision.SKIPPED, f"passed over for {', and '.join(parts)}")
 
 
 def _name(contender: _Contender) -> str:

@@ -1,6 +1,5 @@
 """How much of this machine the node may use. A container or a service unit may allow less than there is."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -27,15 +26,6 @@ def memory_bytes() -> int:
 def default_workers() -> int:
     """One for each core, as one analysis cannot keep several busy."""
     return max(1, min(cores(), int(memory_bytes() / _WORKER_BYTES), _MOST_WORKERS))
-
-
-def stop_threads_spinning() -> None:
-    """The threads of OpenMP and OpenBLAS spin while they wait, which on a shared core slows a stage manyfold.
-
-    Both read the environment as they load, in this process and in those that it starts.
-    """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _memory_limits() -> Iterator[int]:

@@ -8,13 +8,13 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from dicom_node import collector
 from dicom_node.config.settings import Settings
 from dicom_node.service.logs import set_up_logs
+from dicom_node.sparing import die_first_when_memory_runs_out
 
 _IDLE_S = 900.0
 
@@ -59,8 +59,7 @@ class Assistant:
 
 def _begin(settings: Settings) -> None:
     set_up_logs(settings.log, "console")
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    die_first_when_memory_runs_out()
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 

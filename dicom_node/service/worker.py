@@ -4,7 +4,6 @@ import os
 import socket
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import structlog
 from sqlalchemy import Row
@@ -25,6 +24,7 @@ from dicom_node.service.recipe import recipe_of
 from dicom_node.service.sharing import Share
 from dicom_node.service.stores import Stores, open_stores
 from dicom_node.service.vitals import Vitals
+from dicom_node.sparing import die_first_when_memory_runs_out
 from pipeline.findings import Findings
 from pipeline.model import Model, load_model
 from storage import images, jobs, workers
@@ -133,8 +133,7 @@ def run(process: Process) -> None:
     settings = process.settings
     # When the processor or memory is short, reception comes first.
     os.nice(settings.workers.nice)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    die_first_when_memory_runs_out()
     with collector.loading():
         model = load_model(settings.model)
     worker = Worker(settings, open_stores(settings), model, process.vitals, Share(process.board))

@@ -43,7 +43,6 @@ def test_of_five_reconstructions_one_is_chosen_and_the_others_say_why():
             "1.4.5": "passed over for series 4, which has 1.25 mm slices, not 2.5 mm",
             "1.4.6": "passed over for series 4, which has a wider field of view",
         }
-        assert choices["1.4.2"].passed_over_for == ("1.4.4",)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +70,8 @@ def test_the_series_without_the_flaw_wins(flaw, merit):
 def test_each_stretch_gets_its_best_series():
     chest, abdomen, both = series(1, (50, 120)), series(2, (0, 60)), series(3, (0, 120), 5)
     assert chosen([chest, abdomen, both]) == [1, 2]
-    assert choose_series([chest, abdomen, both])["1.4.3"].passed_over_for == ("1.4.1", "1.4.2")
+    reason = choose_series([chest, abdomen, both])["1.4.3"].reason
+    assert "series 1," in reason and "series 2," in reason
     assert chosen([chest, both]) == [1, 3]
 
 
