@@ -21,9 +21,13 @@ from pipeline.stages.views import (
     draw_poses,
 )
 from pipeline.training.examples import Examples
+from pipeline.volume import Image
 
 BATCH = 64
 BEND_MM = 1.8
+_BETWEEN_KNOTS = F.interpolate(
+    torch.eye(4)[None, None], (VIEW_PIXELS, 4), mode="bicubic", align_corners=True
+)[0, 0]
 # Wider than the views that are scored, so that those lie well inside what was learned.
 TRAINING_VIEWS = ViewParameters(
     edges_mm=tuple(np.linspace(28, 56, BATCH)), shifts=BATCH, shift_mm=3, rotation_degrees=30
@@ -46,10 +50,12 @@ def draw_batches(
     draws = [
         [examples[each] for each in batch] for batch in rng.choice(len(examples), (count, BATCH), p=chances)
     ]
+    # Used again for each batch: fresh memory of this size can cost more than cutting the views.
+    patches = np.empty((BATCH, CHANNELS + len(MASK_SECTIONS), PATCH_MM, PATCH_MM), dtype=np.float32)
     with ThreadPoolExecutor(1) as cutter:
         ready = None
         for drawn in draws:
-            ahead = cutter.submit(_cut, drawn, rng, device)
+            ahead = cutter.submit(_cut, drawn, patches, rng, device)
             if ready:
                 yield ready.result()
             ready = ahead
@@ -57,7 +63,9 @@ def draw_batches(
             yield ready.result()
 
 
-def _cut(drawn: Sequence[tuple[Examples, int]], rng: np.random.Generator, device: torch.device) -> Batch:
+def _cut(
+    drawn: Sequence[tuple[Examples, int]], patches: Image, rng: np.random.Generator, device: torch.device
+) -> Batch:
     sections = len(SECTIONS_MM)
     channels = np.tile(np.arange(CHANNELS), (BATCH, 1))
     upside_down = rng.random(BATCH) < 0.25
@@ -68,12 +76,9 @@ def _cut(drawn: Sequence[tuple[Examples, int]], rng: np.random.Generator, device
     twins = np.array([[0, 1], [1, 0], [0, 0], [1, 1]])
     channels[:, sections:-1] = sections + rng.choice(twins, BATCH, p=(0.4, 0.4, 0.1, 0.1))
     shown = np.abs(channels[:, MASK_SECTIONS, None] - MASK_SECTIONS).argmin(axis=-1)
-    patches = np.stack(
-        [
-            np.concatenate([lesson.patches[row, channels[at]], lesson.masks[row, shown[at]]])
-            for at, (lesson, row) in enumerate(drawn)
-        ]
-    )
+    for at, (lesson, row) in enumerate(drawn):
+        patches[at, :CHANNELS] = lesson.patches[row, channels[at]]
+        patches[at, CHANNELS:] = lesson.masks[row, shown[at]]
     patches[rng.random(BATCH) < 0.12, sections : CHANNELS - 1] = 0  # a scan too short to have twins
 
     stretch = rng.normal(1, 0.06, (BATCH, 1, 3))  # wider or deeper bodies
@@ -95,6 +100,6 @@ def _draw_bends(rng: np.random.Generator) -> torch.Tensor:
     knots = torch.from_numpy(rng.standard_normal((BATCH, 2, 4, 4), dtype=np.float32)) * (
         2 * BEND_MM / PATCH_MM
     )
-    bends = F.interpolate(knots, VIEW_PIXELS, mode="bicubic", align_corners=True)
+    bends = _BETWEEN_KNOTS @ knots @ _BETWEEN_KNOTS.T
     middle = VIEW_PIXELS // 2
     return (bends - bends[:, :, middle, middle, None, None]).permute(0, 2, 3, 1)[:, None]
