@@ -6,9 +6,9 @@ from concurrent.futures import Executor
 
 from benchmarks import floor
 from benchmarks.inputs import Inputs, Scan
-from benchmarks.table import Aside, Row, figure
+from benchmarks.table import Aside, Row
 from benchmarks.timing import new_process, seconds
-from benchmarks.warm_worker import Job, do_job, median_job
+from benchmarks.warm_worker import Job, do_job, median_job, profile
 
 WHAT = "Warm worker, files to finished objects"
 MOST_RATIO, MOST_GB = 9, 1.2
@@ -27,19 +27,12 @@ def rows(inputs: Inputs) -> Iterator[Row | Aside]:
             limit = None if scan in others else MOST_RATIO
             yield Row(WHAT, scan.label, job.seconds, "s", floor.NAME, floor_s, at_most=limit)
         yield Row("That worker's peak memory", "all of those", jobs[-1].peak_gb, "GB", at_most=MOST_GB)
-    yield _profile({scan.name: profiles[scan] for scan in (usual, sixty)})
+    yield profile(
+        "A warm worker's seconds, by stage:", {scan.name: profiles[scan] for scan in (usual, sixty)}
+    )
 
 
 def _beside_floor(worker: Executor, scan: Scan) -> tuple[list[Job], float]:
     read = floor.reader_of(scan.folder)
     turns = [(worker.submit(do_job, scan.files).result(), seconds(read)) for _ in range(floor.ROUNDS)]
     return [job for job, _ in turns], statistics.median(floor_s for _, floor_s in turns)
-
-
-def _profile(jobs: dict[str, Job]) -> Aside:
-    columns = [
-        job.stages | {"all": job.seconds, "all, processor time": job.cpu_seconds} for job in jobs.values()
-    ]
-    heads = [f"{name} ({job.lesions} reported)" for name, job in jobs.items()]
-    lines = [(stage, *(figure(column[stage]) for column in columns)) for stage in columns[0]]
-    return Aside("A warm worker's seconds, by stage:", ("Stage", *heads), lines)

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from benchmarks.inputs import Inputs, Scan
-from benchmarks.table import Row
+from benchmarks.table import Aside, Row
 from benchmarks.timing import medians, new_process
-from benchmarks.warm_worker import Job, do_job, finish_objects, median_job
+from benchmarks.warm_worker import Job, do_job, finish_objects, median_job, profile
 from dicom_node.reading.scan import read_scan
 from pipeline.findings import Findings
 from pipeline.volume import Volume
@@ -18,11 +18,12 @@ ROUNDS = 3
 MOST_RATIO, MOST_GB = 10, 3
 
 
-def rows(inputs: Inputs) -> Iterator[Row]:
+def rows(inputs: Inputs) -> Iterator[Row | Aside]:
     short, long = inputs.tenfold()
     few, many = _in_turns(short, long)
     yield Row("Ten times the slices", long.label, many.seconds, "s", "300 of them", few.seconds, MOST_RATIO)
     yield Row("That worker's peak memory", long.label, many.peak_gb, "GB", at_most=MOST_GB)
+    yield profile("Ten times the slices, by stage:", {"300 slices": few, "3,000 slices": many})
 
     sixty = inputs.with_lesions(60)
     few, many = _in_turns(inputs.with_lesions(6), sixty)

@@ -1,5 +1,6 @@
 """A process that does what a worker does with a series, from files to encoded objects, and times it."""
 
+import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from benchmarks.table import Aside, figure
 from benchmarks.timing import peak_gb
 from dicom_node import collector
 from dicom_node.analysis import analyse_series
@@ -24,6 +26,7 @@ from pipeline.volume import Volume
 class Job:
     seconds: float
     cpu_seconds: float
+    system_seconds: float
     stages: dict[str, float]
     lesions: int
     peak_gb: float
@@ -38,7 +41,7 @@ def _model() -> Model:
 
 def do_job(files: Sequence[Path]) -> Job:
     model = _model()
-    started, cpu_started = time.perf_counter(), time.process_time()
+    started, before = time.perf_counter(), os.times()
     analysis = analyse_series(files, model, threshold=min(model.threshold, LEAST_SCORE))
     if analysis.findings.reason:
         raise RuntimeError(f"{files[0].parent} was not analysed: {analysis.findings.reason}")
@@ -48,7 +51,8 @@ def do_job(files: Sequence[Path]) -> Job:
     encode_proposals(proposals)
     ended = time.perf_counter()
     stages = findings.seconds | {"objects": ended - analysed}
-    return Job(ended - started, time.process_time() - cpu_started, stages, len(findings.lesions), peak_gb())
+    user_s, system_s = os.times().user - before.user, os.times().system - before.system
+    return Job(ended - started, user_s + system_s, system_s, stages, len(findings.lesions), peak_gb())
 
 
 def finish_objects(source: Source, volume: Volume, findings: Findings) -> None:
@@ -60,3 +64,18 @@ def finish_objects(source: Source, volume: Volume, findings: Findings) -> None:
 def median_job(jobs: Sequence[Job]) -> Job:
     seconds = statistics.median_high(job.seconds for job in jobs)
     return next(job for job in jobs if job.seconds == seconds)
+
+
+def profile(title: str, jobs: dict[str, Job]) -> Aside:
+    columns = [
+        job.stages
+        | {
+            "all": job.seconds,
+            "processor time": job.cpu_seconds,
+            "of that, in the kernel": job.system_seconds,
+        }
+        for job in jobs.values()
+    ]
+    heads = [f"{name} ({job.lesions} reported)" for name, job in jobs.items()]
+    lines = [(stage, *(figure(column[stage]) for column in columns)) for stage in columns[0]]
+    return Aside(title, ("Stage", *heads), lines)

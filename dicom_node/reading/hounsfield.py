@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +18,7 @@ _DENSEST_HU = 3071
 
 def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -> None:
     table, doubtful = _tables(pixels, frame.slope, frame.intercept)
-    np.take(table, words, out=out, mode="wrap")
+    out[:] = cv2.LUT(words.astype(np.uint16, copy=False), table)  # OpenCV takes any byte order for its own.
     if doubtful is not None and doubtful[words[:, [0, -1]]].any():
         # A padding value that tissue can have too, such as 0 HU, is padding only in runs from a side.
         padded = doubtful[words]
