@@ -30,6 +30,7 @@ from dicom_node.service.processes.building import Builder
 from dicom_node.service.processes.child import Process
 from dicom_node.service.processes.core_share import CoreShare
 from pipeline.model import load_model
+from pipeline.model.device import best_device, gpu_fault
 from pipeline.model.folder import Model
 from storage import indexing
 from storage.database import UNAVAILABLE
@@ -194,7 +195,9 @@ def run(process: Process) -> None:
         settings, open_stores(settings), model, process.process_status, CoreShare(process.process_statuses)
     )
     registering = repeat_in_thread("signing in", worker.register, process.stop, workers.ALIVE_S / 4)
-    log.info("worker ready")
+    if fault := gpu_fault():
+        log.warning("the GPU cannot be used, so the CPU is", why=fault)
+    log.info("worker ready", device=best_device().type)
     repeat("analysis", worker.step, process.stop, wake_on=process.work_announced)
     registering.join()
     worker.unregister()

@@ -1,7 +1,6 @@
 """The networks that can score a view, by the names that `model.json` and `--network` give them."""
 
-import torch
-
+from pipeline.model.device import best_device
 from pipeline.model.networks.compact import CompactNetwork
 from pipeline.model.networks.layers import Network
 from pipeline.model.networks.paper import PaperNetwork
@@ -14,7 +13,3 @@ NETWORKS: dict[str, type[Network]] = {
     "compact": CompactNetwork,
     "paper": PaperNetwork,
 }
-
-
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
