@@ -74,7 +74,7 @@ def _describe(problem: Mapping[str, Any]) -> str:
         message = "is required"
     elif path == ["peers"]:
         message = "write each peer as a table of its own, [peers.NAME]"
-    elif problem["type"] != "value_error" and not {"database", "s3"} & set(path):
+    elif problem["type"] != "value_error" and not {"database", "s3", "password", "token"} & set(path):
         message += f", not {problem['input']!r}" if not isinstance(problem["input"], Mapping) else ""
     return f"{'.'.join(path)}: {message}" if path else message
 

@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ DEFAULT_DATA = Path("spinecad-data")
 DATABASE_FILE = "spinecad.sqlite"
 
 _PATH_KEYS = ("data", "model", "tls.certificate", "tls.key", "tls.ca", "web.certificate", "web.key")
+_NAMED_TABLE_PATH_KEYS = ("ca", "certificate", "key")
 
 
 class ConfigError(ValueError):
@@ -37,11 +39,21 @@ def read_config(file: Path | None) -> dict[str, Any]:
         raise ConfigError(f"{file} cannot be read: {error.strerror}") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise ConfigError(f"{file} is not valid TOML in UTF-8: {error}") from error
+    paths = [(table, key) for table in _named_tables(values) for key in _NAMED_TABLE_PATH_KEYS]
     for section, _, key in (name.rpartition(".") for name in _PATH_KEYS):
-        table = values.get(section) if section else values
+        paths.append((values.get(section, {}) if section else values, key))
+    for table, key in paths:
         if isinstance(table, dict) and isinstance(table.get(key), str):
             table[key] = str(file.parent / Path(table[key]).expanduser())
     return values
+
+
+def _named_tables(values: dict[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
+    """The tables such as [peers.NAME], and those within them."""
+    for table in values.values():
+        if isinstance(table, dict):
+            yield from [table] if depth else []
+            yield from _named_tables(table, depth + 1)
 
 
 def locate(file: Path | None, data: Path | None) -> tuple[Path, str | None]:

@@ -6,9 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
     model_validator,
@@ -16,12 +14,7 @@ from pydantic import (
 
 from dicom_node.config.location import ConfigError
 from dicom_node.config.object_kinds import DEFAULT_KINDS, ObjectKind
-
-
-class ConfigTable(BaseModel):
-    """A table of the configuration file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+from dicom_node.config.table import ConfigTable
 
 
 def _ae_title(title: str) -> str:

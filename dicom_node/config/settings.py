@@ -18,7 +18,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from dicom_node.config.choice_rules import ChoiceRules
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
 from dicom_node.config.machine import default_workers
-from dicom_node.config.peers import AeTitle, AnyCase, ConfigTable, Peer, PeerName
+from dicom_node.config.peers import AeTitle, AnyCase, Peer, PeerName
+from dicom_node.config.table import ConfigTable
 
 LOOPBACK = ipaddress.ip_address("127.0.0.1")
 DEFAULT_WEB_PORT = 11180
