@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 def analyze(
     image: "sitk.Image",
     *,
+    prior: "sitk.Image | None" = None,
     model: Path | str | None = None,
     threshold: float | None = None,
     age_years: float | None = None,
@@ -19,14 +20,22 @@ def analyze(
 ) -> "Findings":
     """Find sclerotic spine lesions in a 3D CT image in HU.
 
-    `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
+    With `prior`, an earlier CT of the patient, each lesion has a `change`, unless `comparison.refusal` says
+    why not. `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
     `age_years` and `tube_kv` help to tell diffuse sclerosis from dense normal marrow.
     """
     # Imported here so that a process which only receives images never loads torch.
     from pipeline.cascade import find_lesions
+    from pipeline.comparison import AnalysedScan, compare
     from pipeline.imaging.simpleitk import volume_from_image
     from pipeline.model import load_model
     from pipeline.scan_facts import ScanFacts
 
-    facts = ScanFacts(age_years, tube_kv)
-    return find_lesions(volume_from_image(image), load_model(model), threshold=threshold, facts=facts)
+    loaded, facts = load_model(model), ScanFacts(age_years, tube_kv)
+
+    def analysed(each: "sitk.Image") -> AnalysedScan:
+        volume = volume_from_image(each)
+        return AnalysedScan(volume, find_lesions(volume, loaded, threshold=threshold, facts=facts))
+
+    scan = analysed(image)
+    return scan.findings if prior is None else compare(scan, [analysed(prior)])

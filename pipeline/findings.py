@@ -4,7 +4,10 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
-from pipeline.imaging.geometry import Geometry, Point
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pipeline.imaging.geometry import Floats, Geometry, Point
 from pipeline.imaging.volume import Outline
 
 Span = tuple[float, float]
@@ -20,6 +23,14 @@ class Outcome(StrEnum):
     FINDINGS = "findings"
     NO_FINDINGS = "no_findings"
     NOT_ANALYSED = "not_analysed"
+
+
+class ChangeKind(StrEnum):
+    NEW = "new"
+    LARGER = "larger"
+    SMALLER = "smaller"
+    UNCHANGED = "unchanged"
+    NOT_COMPARED = "not_compared"
 
 
 @dataclass(frozen=True)
@@ -55,6 +66,73 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Registration:
+    """Where one vertebra lies in the prior study: a rigid transform, true only near that vertebra."""
+
+    prior_series: int
+    """Which of the prior's series, by its index among those given to `compare`."""
+    rotation: tuple[Point, Point, Point]
+    translation_mm: Point
+
+    def to_prior(self, lps_mm: ArrayLike) -> Floats:
+        """(..., 3) points of this scan as points of that series."""
+        return np.asarray(lps_mm, dtype=float) @ np.transpose(self.rotation) + self.translation_mm
+
+    def from_prior(self, lps_mm: ArrayLike) -> Floats:
+        return (np.asarray(lps_mm, dtype=float) - self.translation_mm) @ np.array(self.rotation)
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a lesion has changed since the prior study, going by the pixels of both."""
+
+    kind: ChangeKind
+    prior_volume_ml: float | None = None
+    """Comparable with the lesion's own `volume_ml`: that volume, times the ratio of then to now at matched
+    resolution. So it may differ from what the prior's result said. 0 if new; None if not compared."""
+    prior_number: int | None = None
+    """The `number` of the prior's lesion that lies here, if one does."""
+    registration: Registration | None = None
+    """None if not compared."""
+    reason: str | None = None
+    """Why it was not compared: a phrase such as "outside the prior scan"."""
+    marked_by_comparison: bool = False
+    """Whether it is reported although its score is under the threshold: it is plainly new, or it was
+    reported before and is followed."""
+
+
+@dataclass(frozen=True)
+class ResolvedLesion:
+    """A lesion that the prior reported, and whose place now looks normal."""
+
+    prior_number: int
+    prior_volume_ml: float
+    centre_lps_mm: Point
+    """Where it would lie in this scan. In a study's findings, that is the series `series_index`."""
+    place: Place
+    registration: Registration
+    series_index: int = 0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What a comparison with a prior study says apart from each lesion's `change`."""
+
+    refusal: str | None = None
+    """Why the two were not compared: a phrase such as "the two scans show no vertebra in common". No lesion
+    then has a `change`."""
+    other_person: bool = False
+    """Whether it was refused because the bones differ, rather than for want of bone to compare."""
+    registrations: tuple[Registration | None, ...] = ()
+    """For each of `Findings.vertebrae`; None for one that was not compared."""
+    resolved: tuple[ResolvedLesion, ...] = ()
+    remaining: tuple[int, ...] = ()
+    """The numbers of the prior's lesions whose place is still sclerotic, marked now or not."""
+    carried_levels: tuple[str, ...] = ()
+    """The levels that this scan could not name, and that are named after the prior."""
+
+
+@dataclass(frozen=True)
 class Lesion:
     number: int
     score: float
@@ -70,6 +148,12 @@ class Lesion:
     """Whether it stands for all the sclerotic bone of one vertebra, in diffuse disease."""
     ivory: bool = False
     """Whether it is a focal lesion that fills its vertebra, and was found by that one's marrow."""
+    change: Change | None = None
+    """None with no prior, and where the comparison was refused."""
+
+    def is_reported(self, threshold: float) -> bool:
+        """Whether it is a finding, and not just a candidate that is kept for the reader."""
+        return not self.score < threshold or bool(self.change and self.change.marked_by_comparison)
 
     @property
     def is_whole_vertebra(self) -> bool:
@@ -134,6 +218,8 @@ class Findings:
     """Whether a whole cervical vertebra above C7 is in view. The neck is not examined."""
     examines_sacral_wings: bool = True
     """False in results stored by a version that left them out."""
+    comparison: Comparison | None = None
+    """None with no prior."""
 
     @property
     def outcome(self) -> Outcome:
@@ -158,6 +244,18 @@ class Findings:
     @property
     def total_volume_ml(self) -> float:
         return sum(lesion.measurements.volume_ml for lesion in self.lesions)
+
+    @property
+    def compared_volumes_ml(self) -> tuple[float, float] | None:
+        """The total volume then and now, over the bone that both studies show. None if not compared."""
+        if self.comparison is None or self.comparison.refusal:
+            return None
+        then_ml, now_ml = sum(each.prior_volume_ml for each in self.comparison.resolved), 0.0
+        for lesion in self.lesions:
+            if lesion.change and lesion.change.prior_volume_ml is not None:
+                then_ml += lesion.change.prior_volume_ml
+                now_ml += lesion.measurements.volume_ml
+        return then_ml, now_ml
 
     @property
     def involved_percent(self) -> tuple[float | None, ...]:

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from pipeline.findings import Findings, Lesion
+from pipeline.findings import Change, Findings, Lesion
 from pipeline.imaging.geometry import Floats
 from pipeline.study.alignment import Alignment
 from pipeline.study.spines import same_vertebrae
@@ -73,7 +73,11 @@ class AlignedLesion:
 
     @property
     def is_reported(self) -> bool:
-        return self.lesion.score >= self.findings.threshold
+        return self.lesion.is_reported(self.findings.threshold)
+
+    @property
+    def is_compared(self) -> bool:
+        return bool(self.lesion.change and self.lesion.change.registration)
 
     @property
     def is_diffuse_vertebra(self) -> bool:
@@ -127,11 +131,12 @@ def merge_lesions(series: Sequence[Findings], alignments: Sequence[Alignment]) -
             if not one.is_alike_in_size(other):
                 poor.add(_poorer(one, other))
 
-    def rank(each: AlignedLesion) -> tuple[bool, bool, bool, float, int]:
+    def rank(each: AlignedLesion) -> tuple[bool, bool, bool, bool, float, int]:
         is_cut = bool(matches[each]) and each.is_cut
         return (
             not each.is_diffuse_vertebra,
             each in poor,
+            not each.is_compared,
             is_cut,
             -each.volume_ml * is_cut,
             each.lesion.series_index,
@@ -160,7 +165,7 @@ def _diffuse_once(series: Sequence[Findings], alignments: Sequence[Alignment]) -
         in_best_ml = sum(
             each.measurements.volume_ml
             for each in focal
-            if each.series_index == views[0][0] and each.score >= best.threshold
+            if each.series_index == views[0][0] and each.is_reported(best.threshold)
         )
         if diffuse and diffuse[0].measurements.volume_ml * ALIKE_RATIO >= in_best_ml:
             kept.append(_joined(diffuse[0], diffuse[1:]))
@@ -181,7 +186,20 @@ def _joined(best: StudyLesion, others: Sequence[StudyLesion]) -> StudyLesion:
         best,
         score=max(each.score for each in (best, *others)),
         place=replace(best.place, level=named.level, region=named.region),
+        change=_joined_change(best, others),
         also_seen=(*best.also_seen, *others),
+    )
+
+
+def _joined_change(best: StudyLesion, others: Sequence[StudyLesion]) -> Change | None:
+    """The change of the best outline, whose series its registration and its volume belong to."""
+    if best.change is None:
+        return None
+    changes = [each.change for each in (best, *others) if each.change]
+    return replace(
+        best.change,
+        prior_number=next((each.prior_number for each in changes if each.prior_number is not None), None),
+        marked_by_comparison=any(each.marked_by_comparison for each in changes),
     )
 
 

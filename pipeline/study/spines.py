@@ -6,7 +6,7 @@ from itertools import combinations, groupby, pairwise
 
 import numpy as np
 
-from pipeline.findings import Findings, NotExamined, Span
+from pipeline.findings import Comparison, Findings, NotExamined, Span
 from pipeline.imaging.geometry import Point, rounded_point
 from pipeline.study.alignment import Alignment, pair_vertebrae
 
@@ -45,6 +45,33 @@ def merge_spines(series: Sequence[Findings], alignments: Sequence[Alignment]) ->
         canal_lps_mm=tuple(sorted(canal, key=lambda point: point[2])),
         seconds={stage: round(sum(each.seconds.get(stage, 0) for each in series), 3) for stage in stages},
         neck_in_view=any(each.neck_in_view for each in series),
+        comparison=_merged_comparison(series, alignments),
+    )
+
+
+def _merged_comparison(series: Sequence[Findings], alignments: Sequence[Alignment]) -> Comparison | None:
+    """The comparison is refused if every series' was. A lesion is resolved if no series still shows it."""
+    made = {at: each.comparison for at, each in enumerate(series) if each.comparison}
+    accepted = {at: each for at, each in made.items() if not each.refusal}
+    if not accepted:
+        return max(made.values(), key=lambda each: each.other_person, default=None)
+    registrations = (
+        next(filter(None, (accepted[at].registrations[index] for at, index in views if at in accepted)), None)
+        for views in same_vertebrae(series, alignments)
+    )
+    resolved = {
+        lesion.prior_number: replace(lesion, series_index=at)
+        for at, each in reversed(accepted.items())
+        for lesion in each.resolved
+    }
+    remaining = {number for each in accepted.values() for number in each.remaining}
+    return Comparison(
+        registrations=tuple(registrations),
+        resolved=tuple(resolved[number] for number in sorted(resolved.keys() - remaining)),
+        remaining=tuple(sorted(remaining)),
+        carried_levels=tuple(
+            dict.fromkeys(name for each in accepted.values() for name in each.carried_levels)
+        ),
     )
 
 
