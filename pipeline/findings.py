@@ -99,6 +99,8 @@ class Change:
     marked_by_comparison: bool = False
     """Whether it is reported although its score is under the threshold: it is plainly new, or it was
     reported before and is followed."""
+    rejected_before: bool = False
+    """Whether it is unchanged from a mark that a reader rejected. Only a result document knows verdicts."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reading DICOM and running the cascade on it: `series` for one series, `folder` for a whole folder."""
+"""Reading DICOM and analysing it: `series` for one, `comparing` with a prior, `folder` for a whole folder."""
 
 from dicom_node.analysis.series import analyse_series
 

@@ -16,22 +16,27 @@ from dicom_node.results.document.result_document import (
     Revision,
     SeriesFindings,
     SignOff,
+    in_reading_order,
     software_version,
 )
 from dicom_node.results.document.tracking import with_tracking_uids
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.study.alignment import align
-from pipeline.study.lesions import head_to_feet, merge_lesions, numbered, with_shared_level
+from pipeline.study.lesions import merge_lesions, numbered, with_shared_level
 from pipeline.study.shared_levels import share_levels
 
 
 def compose(
-    series: Sequence[SeriesFindings], source: Source, missing_images: Sequence[str] = ()
+    series: Sequence[SeriesFindings],
+    source: Source,
+    missing_images: Sequence[str] = (),
+    *,
+    not_compared: str | None = None,
 ) -> ResultDocument:
     """The document of some series, best first. `source` gives the patient and the study.
 
     A series' lesions may include candidates under its threshold. `missing_images` are sentences about the
-    study, beside those in each series' findings.
+    study, beside those in each series' findings. `not_compared` is as in the document.
     """
     found = [each.findings for each in series]
     if len(found) > 1 and any(each.reason is not None for each in found):
@@ -42,12 +47,13 @@ def compose(
         for at, each in enumerate(found):
             named = (with_shared_level(lesion, each, overruled=at in overruled) for lesion in each.lesions)
             found[at] = replace(each, lesions=tuple(named))
-    lesions, threshold = head_to_feet(merge_lesions(found, alignments), alignments), found[0].threshold
-    reported = [lesion for lesion in lesions if lesion.score >= threshold]
+    lesions, threshold = in_reading_order(merge_lesions(found, alignments), alignments), found[0].threshold
+    reported = [lesion for lesion in lesions if lesion.is_reported(threshold)]
     if len(found) > 1 and is_widespread(reported, len(reported)):
         # Each series has only judged by its own lesions.
         lesions, reported = (list(map(without_bone_island_flag, each)) for each in (lesions, reported))
-    others = sorted((lesion for lesion in lesions if lesion.score < threshold), key=lambda each: -each.score)
+    others = [lesion for lesion in lesions if not lesion.is_reported(threshold)]
+    others.sort(key=lambda each: -each.score)
     document = ResultDocument(
         clean_study(source.dataset),
         tuple(
@@ -57,6 +63,7 @@ def compose(
         numbered([*reported, *others]),
         overruled=tuple(sorted(overruled)),
         missing_from_study=tuple(missing_images),
+        not_compared=None if found[0].reason is not None else not_compared,
     )
     return with_tracking_uids(document)
 

@@ -7,8 +7,19 @@ from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from pipeline.findings import Candidate, Findings, Lesion, Measurements, NotExamined, Place, Vertebra
+from pipeline.findings import (
+    Candidate,
+    Change,
+    Comparison,
+    Findings,
+    Lesion,
+    Measurements,
+    NotExamined,
+    Place,
+    Vertebra,
+)
 from pipeline.imaging.geometry import Geometry
 from pipeline.imaging.volume import Outline
 from pipeline.study.lesions import StudyLesion
@@ -17,6 +28,8 @@ LEAST_SCORE = 0.05
 """Candidates from this probability up are measured and kept for the reader."""
 
 Json = dict[str, Any]
+
+_CHANGE, _COMPARISON = TypeAdapter(Change), TypeAdapter(Comparison)
 
 
 def score_of(lesion: Lesion) -> float | None:
@@ -45,17 +58,22 @@ def findings_to_json(findings: Findings) -> Json:
             (each.centre_lps_mm, each.committee_score, each.score) for each in findings.candidates
         ],
         "vertebrae": [vars(vertebra) for vertebra in findings.vertebrae],
-        "geometry": findings.geometry
-        and [getattr(findings.geometry, each.name) for each in fields(Geometry)],
+        "geometry": findings.geometry and geometry_to_json(findings.geometry),
+        "comparison": findings.comparison and asdict(findings.comparison),
     }
+
+
+def geometry_to_json(geometry: Geometry) -> list[Any]:
+    return [getattr(geometry, each.name) for each in fields(Geometry)]
+
+
+def geometry_from_json(stored: list[Any]) -> Geometry:
+    positions, row_step, column_step, thickness_mm = stored
+    return Geometry(np.array(positions), np.array(row_step), np.array(column_step), thickness_mm)
 
 
 def findings_from_json(stored: Json) -> Findings:
     """Also reads the proposals.json of format 1, which lacks the keys that have a default here."""
-    geometry = None
-    if stored.get("geometry"):
-        positions, row_step, column_step, thickness_mm = stored["geometry"]
-        geometry = Geometry(np.array(positions), np.array(row_step), np.array(column_step), thickness_mm)
     return Findings(
         stored["threshold"],
         stored["model_version"],
@@ -73,9 +91,10 @@ def findings_from_json(stored: Json) -> Findings:
         notes=tuple(stored["notes"]),
         missing_images=tuple(stored.get("missing_images", ())),
         seconds=stored["seconds"],
-        geometry=geometry,
+        geometry=geometry_from_json(stored["geometry"]) if stored.get("geometry") else None,
         neck_in_view=stored.get("neck_in_view", False),
         examines_sacral_wings=stored.get("examines_sacral_wings", False),
+        comparison=_COMPARISON.validate_python(stored["comparison"]) if stored.get("comparison") else None,
     )
 
 
@@ -94,6 +113,8 @@ def lesion_to_json(lesion: Lesion) -> Json:
         "diffuse": lesion.diffuse,
         "ivory": lesion.ivory,
     }
+    if lesion.change:
+        stored["change"] = asdict(lesion.change)
     if isinstance(lesion, StudyLesion):
         stored |= {
             "series_index": lesion.series_index,
@@ -124,4 +145,5 @@ def _lesion(stored: Json) -> Lesion:
         stored.get("vertebra_index"),
         stored.get("diffuse", False),
         stored.get("ivory", False),
+        _CHANGE.validate_python(stored["change"]) if "change" in stored else None,
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from dicom_node.results.document.findings_codec import Json, lesion_to_json, study_lesion_from_json
 from dicom_node.results.document.result_document import FORMAT_VERSION, ResultDocument, Verdict
-from pipeline.findings import Findings, Lesion
+from pipeline.findings import Change, ChangeKind, Findings, Lesion
 from pipeline.study.lesions import SAME_SHARE, AlignedLesion, StudyLesion, with_shared_level
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class Marks:
     def origin(self, mark: Lesion) -> Origin:
         if mark.number > len(self.document.proposals):
             return Origin.ADDED
-        score = self.document.proposals[mark.number - 1].score
-        return Origin.REPORTED if score >= self.document.threshold else Origin.CANDIDATE
+        is_reported = self.document.proposals[mark.number - 1].is_reported(self.document.threshold)
+        return Origin.REPORTED if is_reported else Origin.CANDIDATE
 
     def judged(self, verdict: Verdict | None) -> list[StudyLesion]:
         return [mark for mark in self.lesions if self.verdicts.get(mark.number) is verdict]
@@ -84,6 +84,8 @@ class Marks:
         if len(document.series) > 1:
             findings = document.series[series_index].findings
             clicked = with_shared_level(clicked, findings, overruled=series_index in document.overruled)
+        if document.prior and clicked.change is None:
+            clicked = replace(clicked, change=Change(ChangeKind.NOT_COMPARED, reason="added by the reader"))
         new = StudyLesion.on(series_index, clicked)
         for mark in (*self.judged(Verdict.ACCEPTED), *self.judged(None), *self.judged(Verdict.REJECTED)):
             if self._is_same(mark, new):

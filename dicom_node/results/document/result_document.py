@@ -11,16 +11,20 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.reading.source import Source
 from dicom_node.results.document import findings_codec as codec
 from dicom_node.results.document.patient_and_study import StudyAttributes, identity_of
+from dicom_node.results.document.prior import Prior
 from dicom_node.results.document.uids import uid_from
 from dicom_node.results.elements import attributes_of
-from pipeline.findings import Findings, NotExamined, Outcome
+from pipeline.findings import ChangeKind, Findings, NotExamined, Outcome, ResolvedLesion
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.study.alignment import Alignment, may_overlap
-from pipeline.study.lesions import StudyLesion, head_to_feet, numbered
+from pipeline.study.lesions import SLACK_MM, StudyLesion, head_to_feet, numbered, points_of, slice_step_mm
 from pipeline.study.spines import merge_spines, merged_vertebra_indices
 
 if TYPE_CHECKING:
@@ -88,11 +92,18 @@ class ResultDocument:
     """Best first. Their vertebrae have the names that the series share; their lesions are in `proposals`."""
     alignments: tuple[Alignment, ...]
     proposals: tuple[StudyLesion, ...]
-    """The lesions that reach the threshold from head to feet, then the others, most probable first."""
+    """The reported lesions as `in_reading_order` gives them, then the others, most probable first."""
     overruled: tuple[int, ...] = ()
     """The indices of the series whose count of the vertebrae was dropped, as another contradicts it."""
     missing_from_study: tuple[str, ...] = ()
     """Sentences about lost, refused or damaged images, beside those in each series' findings."""
+    prior: Prior | None = None
+    """The study that it was compared with. Every mark then has a `change`, and `findings` a `comparison`."""
+    not_compared: str | None = None
+    """Why there is no `prior` although there may be an earlier CT: a phrase such as "the archive did not
+    answer in time". None if no earlier CT is known."""
+    prior_is_other_person: bool = False
+    """Whether `not_compared` is because the earlier CT shows another person's bones."""
     added: tuple[StudyLesion, ...] = ()
     """The lesions that the reader added, numbered on from the proposals."""
     verdicts: Mapping[int, Verdict] = field(default_factory=dict)
@@ -111,12 +122,12 @@ class ResultDocument:
     def lesions(self) -> tuple[StudyLesion, ...]:
         """What is reported, as `in_study` gives it. After a sign-off, what the reader accepted."""
         if self.sign_off is None:
-            return self.in_study(lesion for lesion in self.proposals if lesion.score >= self.threshold)
+            return self.in_study(lesion for lesion in self.proposals if lesion.is_reported(self.threshold))
         marks = self.proposals + self.added
         accepted = [mark for mark in marks if self.verdicts.get(mark.number) is Verdict.ACCEPTED]
         if is_widespread(accepted, len(accepted)):  # The reader may have added to them.
             accepted = list(map(without_bone_island_flag, accepted))
-        return self.in_study(numbered(head_to_feet(accepted, self.alignments)))
+        return self.in_study(numbered(in_reading_order(accepted, self.alignments)))
 
     def in_study(self, marks: Iterable[StudyLesion]) -> tuple[StudyLesion, ...]:
         """The marks with a `vertebra_index` into the study's vertebrae, in place of their own series'."""
@@ -132,7 +143,16 @@ class ResultDocument:
     def findings(self) -> Findings:
         """The study's findings, in the first series' coordinates. Each lesion keeps its own series'."""
         spine = merge_spines([each.findings for each in self.series], self.alignments)
+        if spine.comparison:
+            resolved = tuple(each for each in spine.comparison.resolved if not self._is_marked(each))
+            spine = replace(spine, comparison=replace(spine.comparison, resolved=resolved))
         return replace(spine, lesions=self.lesions, notes=self.notes, missing_images=self.missing_images)
+
+    def nearest_vertebra(self, series_index: int, point_lps_mm: ArrayLike) -> int:
+        """The index of the study's vertebra whose centre is nearest to a point of one series."""
+        centres = np.array([each.centre_lps_mm for each in self.findings.vertebrae])
+        point = np.add(point_lps_mm, self.alignments[series_index].offset_lps_mm)
+        return int(np.linalg.norm(centres - point, axis=1).argmin())
 
     @property
     def outcome(self) -> Outcome:
@@ -188,6 +208,7 @@ class ResultDocument:
             "alignments": [asdict(each) for each in self.alignments],
             "proposals": [codec.lesion_to_json(lesion) for lesion in self.proposals],
             "added": [codec.lesion_to_json(lesion) for lesion in self.added],
+            "prior": self.prior and self.prior.to_json(),
             "sign_off": self.sign_off and asdict(self.sign_off),
             "revision": self.revision and asdict(self.revision),
             "created_at": self.created_at.isoformat(),
@@ -214,6 +235,9 @@ class ResultDocument:
             proposals=tuple(map(codec.study_lesion_from_json, stored["proposals"])),
             overruled=tuple(stored["overruled"]),
             missing_from_study=tuple(stored["missing_from_study"]),
+            prior=Prior.from_json(stored["prior"]) if stored.get("prior") else None,
+            not_compared=stored.get("not_compared"),
+            prior_is_other_person=stored.get("prior_is_other_person", False),
             added=tuple(map(codec.study_lesion_from_json, stored["added"])),
             verdicts={int(number): Verdict(verdict) for number, verdict in stored["verdicts"].items()},
             sign_off=stored["sign_off"] and SignOff(**stored["sign_off"]),
@@ -224,6 +248,17 @@ class ResultDocument:
             created_at=datetime.fromisoformat(stored["created_at"]),
             software_version=stored["software_version"],
         )
+
+    def _is_marked(self, resolved: ResolvedLesion) -> bool:
+        """Whether a reported lesion lies where this one was. A reader may have added it."""
+        own = self.alignments[resolved.series_index]
+        for lesion in self.lesions:
+            other, findings = self.alignments[lesion.series_index], self.series[lesion.series_index].findings
+            centre = np.add(resolved.centre_lps_mm, own.offset_lps_mm) - other.offset_lps_mm
+            away_mm = np.linalg.norm(points_of(lesion, findings) - centre, axis=1).min()
+            if own.group == other.group and away_mm <= max(SLACK_MM, slice_step_mm(findings)):
+                return True
+        return False
 
     def _of_each_series(self, sentences_of: Callable[[Findings], Sequence[str]]) -> list[str]:
         """The sentences of all the series. With several series, each starts by naming those it applies to."""
@@ -253,7 +288,7 @@ class ResultDocument:
         for at, each in enumerate(self.series):
             found = each.findings
             lesions = {
-                (seen.centre_lps_mm, seen.measurements, seen.place, seen.diffuse, codec.score_of(lesion))
+                (seen.centre_lps_mm, seen.measurements, seen.place, seen.diffuse, *_judged(lesion))
                 for lesion in self.lesions
                 for seen in lesion.on_series(at)
             }
@@ -263,13 +298,35 @@ class ResultDocument:
                 found.neck_in_view,
                 ([(vertebra.level, vertebra.region) for vertebra in found.vertebrae], lesions),
             )
-        return identity_of(self.study), series, len(self.lesions), set(self.missing_from_study), self.sign_off
+        prior, comparison = self.prior, self.findings.comparison
+        compared = (
+            prior and (prior.study_uid, prior.study_date, prior.lesions, list(prior.earlier_dates)),
+            comparison and [each.prior_number for each in comparison.resolved],
+            self.not_compared,
+        )
+        missing = set(self.missing_from_study)
+        return identity_of(self.study), series, len(self.lesions), missing, compared, self.sign_off
 
 
 @dataclass(frozen=True, eq=False)
 class EarlierResult:
     document: ResultDocument
     objects: Sequence["StoredObject"]
+
+
+def in_reading_order(lesions: Iterable[StudyLesion], alignments: Sequence[Alignment]) -> list[StudyLesion]:
+    """As `head_to_feet`, but compared focal lesions go by their change first, starting with the new."""
+
+    def rank(lesion: StudyLesion) -> tuple[bool, int]:
+        change = None if lesion.diffuse else lesion.change
+        return lesion.diffuse, list(ChangeKind).index(change.kind) if change else 0
+
+    return sorted(head_to_feet(lesions, alignments), key=rank)
+
+
+def _judged(lesion: StudyLesion) -> tuple[Any, ...]:
+    change = lesion.change
+    return codec.score_of(lesion), change and (change.kind, change.prior_number, change.rejected_before)
 
 
 def name_series(numbers: Sequence[int | None]) -> str:

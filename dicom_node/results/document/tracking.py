@@ -11,10 +11,10 @@ from pipeline.study.lesions import SLACK_MM, StudyLesion, points_of, slice_step_
 
 
 def with_tracking_uids(document: ResultDocument, others: Sequence[ResultDocument] = ()) -> ResultDocument:
-    """Give each lesion the UID that it has in the first of `others` to have it, or one from its position."""
+    """Give each lesion its UID in the prior, in the first of `others` to have it, or from its position."""
     uids: dict[int, str] = {}
-    for other in others:
-        for _, number, uid in sorted(_matches(document, other)):
+    for matches in (_in_prior(document), *(_matches(document, other) for other in others)):
+        for _, number, uid in sorted(matches):
             if number not in uids and uid not in uids.values():
                 uids[number] = uid
     for lesion in document.lesions:
@@ -24,10 +24,22 @@ def with_tracking_uids(document: ResultDocument, others: Sequence[ResultDocument
     return replace(document, tracking_uids=dict(sorted(uids.items())))
 
 
+def _in_prior(document: ResultDocument) -> Iterator[tuple[float, int, str]]:
+    """As `_matches`, for the prior's lesions. Of several pieces of one, the largest sorts first."""
+    for lesion in document.lesions:
+        if document.prior and lesion.change and (number := lesion.change.prior_number):
+            yield -lesion.measurements.volume_ml, lesion.number, document.prior.lesions[number].tracking_uid
+
+
 def _matches(document: ResultDocument, other: ResultDocument) -> Iterator[tuple[float, int, str]]:
     """Yield each lesion that covers the centre of one in `other`: their distance, its number, that UID."""
+    # A UID that came from a prior goes only by a comparison: that prior may have proved to be a stranger's.
+    of_prior = {uid for _, _, uid in _in_prior(other)} - {uid for _, _, uid in _in_prior(document)}
     earlier = [
-        (seen, other.tracking_uids[lesion.number]) for lesion in other.lesions for seen in _seen(lesion)
+        (seen, uid)
+        for lesion in other.lesions
+        if (uid := other.tracking_uids[lesion.number]) not in of_prior
+        for seen in _seen(lesion)
     ]
     if not earlier:
         return

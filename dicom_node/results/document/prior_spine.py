@@ -1,0 +1,85 @@
+"""The prior's pixels around the spine. A result keeps them, since retention may delete the prior's images."""
+
+import base64
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicom_node.results.document.findings_codec import Json, geometry_from_json, geometry_to_json
+from pipeline.imaging.geometry import Floats, Geometry
+from pipeline.imaging.volume import AIR_HU, Volume
+
+# Each slice keeps a square that holds the front of the body, the processes and the sacral wings.
+HALF_SQUARE_MM = 68
+AHEAD_OF_CANAL_MM = 10
+# Voxels are averaged in whole blocks until they are this large, which halves a thin-slice scan at least.
+LEAST_VOXEL_ZYX_MM = (1.5, 0.6, 0.6)
+# JPEG-LS moves no voxel further than this: about two grey levels in the pictures' window.
+MOST_ERROR_HU = 10
+_BRIGHTEST_HU = AIR_HU + 4095
+
+
+@dataclass(frozen=True, eq=False)
+class PriorSpine:
+    """Part of one series of the prior, in that series' own coordinates. What is left out looks like air."""
+
+    geometry: Geometry
+    slices: tuple[bytes, ...]
+    """Each in JPEG-LS."""
+
+    @classmethod
+    def cut(cls, volume: Volume, canal_lps_mm: Floats) -> "PriorSpine":
+        """The slices that some points on the spinal canal span, around the line through them."""
+        import imagecodecs  # Here, so that the console's port answers before it has loaded.
+
+        centres = volume.geometry.to_index(canal_lps_mm - (0, AHEAD_OF_CANAL_MM, 0))
+        centres = centres[np.argsort(centres[:, 0])]
+        spacing_mm = np.array(volume.geometry.spacing_zyx_mm)
+        reach = np.r_[1, HALF_SQUARE_MM / spacing_mm[1:]]
+        low = np.maximum(centres.min(axis=0) - reach, 0).astype(int)
+        high = np.minimum(centres.max(axis=0) + reach + 1, volume.hu.shape).astype(int)
+        block = np.minimum(np.ceil(np.divide(LEAST_VOXEL_ZYX_MM, spacing_mm) - 0.01), high - low).astype(int)
+        rows, columns = (np.arange(low[axis], high[axis] - block[axis] + 1, block[axis]) for axis in (1, 2))
+
+        firsts, slices = [], []
+        for z in range(low[0], high[0] - block[0] + 1, block[0]):
+            if volume.geometry.gap_after[z : z + block[0] - 1].any():
+                continue
+            hu = _block_means(volume.hu[z : z + block[0], low[1] : high[1], low[2] : high[2]], block)
+            hu[np.abs(rows - np.interp(z, centres[:, 0], centres[:, 1])) > reach[1]] = AIR_HU
+            hu[:, np.abs(columns - np.interp(z, centres[:, 0], centres[:, 2])) > reach[2]] = AIR_HU
+            unsigned = (hu.clip(AIR_HU, _BRIGHTEST_HU).round() - AIR_HU).astype(np.uint16)
+            slices.append(bytes(imagecodecs.jpegls_encode(unsigned, level=MOST_ERROR_HU)))
+            firsts.append(np.add((z, low[1], low[2]), (block - 1) / 2))
+        source = volume.geometry
+        geometry = Geometry(
+            source.to_lps(firsts),
+            source.row_step_lps_mm * block[1],
+            source.column_step_lps_mm * block[2],
+            source.thickness_mm + float((block[0] - 1) * spacing_mm[0]),
+        )
+        return cls(geometry, tuple(slices))
+
+    @cached_property
+    def volume(self) -> Volume:
+        import imagecodecs
+
+        unsigned = np.stack([imagecodecs.jpegls_decode(each) for each in self.slices])
+        return Volume(unsigned.astype(np.int16) + np.int16(AIR_HU), self.geometry)
+
+    def to_json(self) -> Json:
+        slices = [base64.b64encode(each).decode() for each in self.slices]
+        return {"geometry": geometry_to_json(self.geometry), "slices": slices}
+
+    @classmethod
+    def from_json(cls, stored: Json) -> "PriorSpine":
+        return cls(geometry_from_json(stored["geometry"]), tuple(map(base64.b64decode, stored["slices"])))
+
+
+def _block_means(slab: NDArray[np.int16], block_zyx: NDArray[np.intp]) -> NDArray[np.float32]:
+    _, tall, wide = block_zyx.tolist()
+    rows, columns = slab.shape[1] // tall, slab.shape[2] // wide
+    blocks = slab[:, : rows * tall, : columns * wide].reshape(-1, rows, tall, columns, wide)
+    return blocks.mean(axis=(0, 2, 4), dtype=np.float32)
