@@ -14,13 +14,19 @@ from dicom_node.config.location import ENV_PREFIX, ConfigError, read_config
 from dicom_node.config.peers import with_destination
 from dicom_node.config.settings import Settings
 
+_NAMED_TABLES = ("peers", "hl7", "webhooks")
+_SECRET_KEYS = {"database", "s3", "password", "token", "secret", "url"}
+
 
 def load_settings(file: Path | None = None, *, send_to: Sequence[str] = (), **options: Any) -> Settings:
     """Load the settings. `options` override variables, which override the file. None means not given."""
     try:
         _refuse_mistyped_variables()
         settings = Settings(**_merge(_merge(read_config(file), EnvSettingsSource(Settings)()), options))
-        return settings.model_copy(update={"peers": reduce(with_destination, send_to, settings.peers)})
+        peers = reduce(with_destination, send_to, settings.peers)
+        if taken := peers.keys() & {*settings.hl7, *settings.webhooks}:
+            raise ConfigError(f"--send-to: {min(taken)!r} is already the name of another destination")
+        return settings.model_copy(update={"peers": peers})
     except ValidationError as error:
         problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
         # The cause is dropped, as its message would quote passwords.
@@ -62,7 +68,7 @@ def keys(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
         yield prefix + name
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, BaseModel):
-                yield from keys(kind, f"{prefix}{name}{'.NAME' if name == 'peers' else ''}.")
+                yield from keys(kind, f"{prefix}{name}{'.NAME' if name in _NAMED_TABLES else ''}.")
 
 
 def _describe(problem: Mapping[str, Any]) -> str:
@@ -72,16 +78,18 @@ def _describe(problem: Mapping[str, Any]) -> str:
         message = f"no such setting{_suggestion(path)}"
     elif problem["type"] == "missing":
         message = "is required"
-    elif path == ["peers"]:
-        message = "write each peer as a table of its own, [peers.NAME]"
-    elif problem["type"] != "value_error" and not {"database", "s3", "password", "token"} & set(path):
+    elif path and path[0] in _NAMED_TABLES and len(path) <= 2 and problem["type"].endswith("_type"):
+        message = (
+            f"write each {'peer' if path[0] == 'peers' else 'one'} as a table of its own, [{path[0]}.NAME]"
+        )
+    elif problem["type"] != "value_error" and not _SECRET_KEYS & set(path):
         message += f", not {problem['input']!r}" if not isinstance(problem["input"], Mapping) else ""
     return f"{'.'.join(path)}: {message}" if path else message
 
 
 def _suggestion(path: list[str]) -> str:
     *table, typed = path
-    if table[:1] == ["peers"]:
+    if table and table[0] in _NAMED_TABLES:
         table[1] = "NAME"
     everywhere = [key.split(".") for key in keys(Settings)]
     beside = [key[-1] for key in everywhere if key[:-1] == table]

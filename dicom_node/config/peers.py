@@ -2,19 +2,15 @@
 
 import ipaddress
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    ValidationError,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, ValidationError, ValidationInfo, field_validator, model_validator
 
+from dicom_node.config.destination import AnyCase, Destination
 from dicom_node.config.location import ConfigError
 from dicom_node.config.object_kinds import DEFAULT_KINDS, ObjectKind
-from dicom_node.config.table import ConfigTable
+from dicom_node.config.web_server import WebServer
 
 
 def _ae_title(title: str) -> str:
@@ -36,27 +32,24 @@ def _host(host: str) -> str:
     return host
 
 
-def _lower_case(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-AnyCase = BeforeValidator(_lower_case)
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
 Host = Annotated[str, AfterValidator(_host)]
 PeerName = Annotated[str, Field(pattern=r"^[ -~]{1,64}$")]
 
 
-class Peer(ConfigTable):
-    ae_title: AeTitle
-    host: Host
+class Peer(Destination):
+    dicomweb: WebServer | None = None
+    ae_title: AeTitle = Field(default="", validate_default=True)
+    """Empty, like `host`, for a peer that speaks only DICOMweb."""
+    host: Host = Field(default="", validate_default=True)
     """A name or an address. A peer that only sends may be a network, such as 10.1.2.0/24."""
     port: int | None = Field(default=None, ge=1, le=65535)
+    deliver_by: Annotated[Literal["c-store", "stow-rs"], AnyCase] | None = None
+    """The default is C-STORE if it has a port."""
     may_send: bool = True
     results: Annotated[Literal["all", "own", "none"], AnyCase] | None = None
-    """Which results it gets. The default is "own" if it may send, "all" if not, "none" without a port."""
+    """Which results it gets. The default is "own" if it may send, "all" if not, "none" with no address."""
     objects: frozenset[Annotated[ObjectKind, AnyCase]] = Field(default=DEFAULT_KINDS, min_length=1)
-    withdraw: bool = True
-    """Whether it is sent a rejection note when a result that it may hold is withdrawn."""
     query: bool = True
     """Whether it is asked by C-FIND how many images it has of a study that it sends. That needs a port."""
     tls: bool | None = None
@@ -64,23 +57,55 @@ class Peer(ConfigTable):
     tls_name: str | None = None
     """The name in its certificate, if that is not `host`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _dicomweb_only(cls, values: Any) -> Any:
+        is_web_only = isinstance(values, dict) and "dicomweb" in values and "ae_title" not in values
+        return {"may_send": False} | values if is_web_only else values
+
+    @field_validator("ae_title", "host", mode="wrap")
+    @classmethod
+    def _required_for_dimse(cls, value: Any, validate: Callable[[Any], str], info: ValidationInfo) -> str:
+        # A dicomweb table that is not valid is absent from `info.data`, and has its own error.
+        if value == "" and info.data.get("dicomweb", True) is None:
+            raise ValueError("is required")
+        return value if value == "" else validate(value)
+
     @model_validator(mode="after")
     def _check_consistency(self) -> Self:
-        if self.results in ("all", "own") and self.port is None:
-            raise ValueError(f"results = {self.results!r} needs a port")
+        speaks_dimse = self.ae_title or self.host or self.port or self.may_send
+        if speaks_dimse and not (self.ae_title and self.host):
+            raise ValueError("a peer that speaks more than DICOMweb needs both ae_title and host")
+        if self.results in ("all", "own") and not self.can_be_sent_to:
+            raise ValueError(f"results = {self.results!r} needs a port or a dicomweb table")
+        if self.deliver_by == "c-store" and self.port is None:
+            raise ValueError("deliver_by = 'c-store' needs a port")
+        if self.deliver_by == "stow-rs" and self.dicomweb is None:
+            raise ValueError("deliver_by = 'stow-rs' needs a dicomweb table")
         if self.results == "own" and not self.may_send:
             raise ValueError("results = 'own' needs may_send = true")
         if self.port is not None and "/" in self.host:
             raise ValueError(f"a peer with a port needs one host, not the network {self.host}")
         return self
 
+    @property
+    def can_be_sent_to(self) -> bool:
+        return self.port is not None or self.dicomweb is not None
+
+    @property
+    def stow_server(self) -> WebServer | None:
+        """Where its results go, unless they go by C-STORE."""
+        return self.dicomweb if self.deliver_by == "stow-rs" or self.port is None else None
+
     def wants_result(self, *, is_sender: bool) -> bool:
-        if self.port is None:
+        if not self.can_be_sent_to:
             return False
         results = self.results or ("own" if self.may_send else "all")
         return results == "all" or (results == "own" and is_sender)
 
     def __str__(self) -> str:
+        if not self.ae_title:
+            return str(self.dicomweb)
         return f"{self.ae_title}@{self.host}" + (f":{self.port}" if self.port else "")
 
 

@@ -16,9 +16,11 @@ from pydantic import (
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dicom_node.config.choice_rules import ChoiceRules
+from dicom_node.config.destination import AnyCase, Destination
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
 from dicom_node.config.machine import default_workers
-from dicom_node.config.peers import AeTitle, AnyCase, Peer, PeerName
+from dicom_node.config.message_destinations import Hl7Listener, Webhook
+from dicom_node.config.peers import AeTitle, Peer, PeerName
 from dicom_node.config.table import ConfigTable
 
 LOOPBACK = ipaddress.ip_address("127.0.0.1")
@@ -119,6 +121,8 @@ class Settings(BaseSettings):
     threshold: float | None = Field(default=None, ge=0, le=1)
     deliver: bool = True
     peers: dict[PeerName, Peer] = {}
+    hl7: dict[PeerName, Hl7Listener] = {}
+    webhooks: dict[PeerName, Webhook] = {}
     tls: TlsSettings | None = None
     s3: S3Settings | None = None
     choice: ChoiceRules = ChoiceRules()
@@ -149,9 +153,17 @@ class Settings(BaseSettings):
                 f"host: listening on {self.host} needs a list of who may send. "
                 "Add a [peers.NAME] table with the ae_title and host of each"
             )
-        for name, peer in self.peers.items():
-            if peer.tls and self.tls is None:
-                raise ValueError(f"peers.{name}.tls: needs a [tls] table with certificate, key and ca")
+        for table in ("peers", "hl7"):
+            for name, peer in getattr(self, table).items():
+                if peer.tls and self.tls is None:
+                    raise ValueError(f"{table}.{name}.tls: needs a [tls] table with certificate, key and ca")
+        return self
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        names = [*self.peers, *self.hl7, *self.webhooks]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"the name {twice[0]!r} is used in more than one of peers, hl7 and webhooks")
         return self
 
     @property
@@ -164,20 +176,27 @@ class Settings(BaseSettings):
         return {name: peer for name, peer in self.peers.items() if peer.may_send}
 
     @property
-    def destinations(self) -> dict[str, Peer]:
-        """The peers that can be sent to."""
+    def peers_with_port(self) -> dict[str, Peer]:
         return {name: peer for name, peer in self.peers.items() if peer.port is not None}
 
+    @property
+    def destinations(self) -> dict[str, Destination]:
+        """All that can be sent to."""
+        peers = {name: peer for name, peer in self.peers.items() if peer.can_be_sent_to}
+        return {**peers, **self.hl7, **self.webhooks}
+
     def route(self, sender: str) -> list[str]:
-        """The names of the peers that get the result of a series received from `sender`."""
-        wanting = (name for name, peer in self.peers.items() if peer.wants_result(is_sender=name == sender))
+        """The destinations for the result of a series from `sender`. Each may take only some outcomes."""
+        wanting = (
+            name for name, to in self.destinations.items() if to.wants_result(is_sender=name == sender)
+        )
         return list(wanting) if self.deliver else []
 
     def peer_to_query(self, sender: str) -> Peer | None:
         """The peer to ask how many images there are in a study from `sender`, if it can be asked."""
         # Without a list of senders, a sender is named by its calling AE title.
-        peers = (peer for name, peer in self.destinations.items() if sender in (name, peer.ae_title))
+        peers = (peer for name, peer in self.peers_with_port.items() if sender in (name, peer.ae_title))
         return next((peer for peer in peers if peer.query), None)
 
-    def needs_tls(self, peer: Peer | None) -> bool:
+    def needs_tls(self, peer: Peer | Hl7Listener | None) -> bool:
         return self.tls is not None and (peer is None or peer.tls is not False)

@@ -95,9 +95,9 @@ class Dispatcher:
     def _peer(self) -> Peer:
         if not self._settings.deliver:
             raise Unreachable("delivery is switched off (deliver = false)")
-        if self._destination not in self._settings.destinations:
+        if self._destination not in self._settings.peers_with_port:
             raise Unreachable("no peer of this name has a port in the configuration")
-        return self._settings.destinations[self._destination]
+        return self._settings.peers_with_port[self._destination]
 
     def _record(self, delivery: Delivery, replies: list[Reply]) -> None:
         def remarks(*answers: Answer) -> str:

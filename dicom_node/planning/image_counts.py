@@ -25,7 +25,7 @@ def start_counting(
     settings: Settings, database: Database, stop: threading.Event, announce_work: Callable[[], None]
 ) -> None:
     """Start a thread for each peer that can be asked, so that none holds up another."""
-    for name, peer in settings.destinations.items():
+    for name, peer in settings.peers_with_port.items():
         if peer.query:
             counter = ImageCounter(name, settings, database, announce_work)
             repeat_in_thread(f"querying {name}", counter.step, stop)

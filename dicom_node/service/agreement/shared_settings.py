@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from dicom_node.config.destination import Destination
 from dicom_node.config.location import ConfigError
 from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
@@ -40,12 +41,17 @@ def shared_settings(settings: Settings, model: ModelConfig, *, workers_only: boo
     values = {"model": model.model, **json.loads(model.settings)}
     if not workers_only:
         values |= {"deliver": settings.deliver, "review.hold": settings.review.hold}
-        values |= {f"peers.{name}": _as_destination(peer) for name, peer in settings.destinations.items()}
+        for name, destination in settings.destinations.items():
+            table = next(table for table in ("peers", "hl7", "webhooks") if name in getattr(settings, table))
+            values[f"{table}.{name}"] = _as_destination(destination)
     digests = {name: hashlib.sha256(json.dumps(value).encode()).hexdigest() for name, value in values.items()}
     return SharedSettings(digests, workers_only)
 
 
-def _as_destination(peer: Peer) -> list[object]:
-    """All that decides what a peer is sent."""
-    wanted = [peer.wants_result(is_sender=is_sender) for is_sender in (True, False)]
-    return [peer.ae_title, peer.host.lower(), peer.port, wanted, sorted(peer.objects), peer.withdraw]
+def _as_destination(to: Destination) -> list[object]:
+    """All that decides what a destination is sent."""
+    wanted = [to.wants_result(is_sender=is_sender) for is_sender in (True, False)]
+    common = [wanted, sorted(to.outcomes), to.signed_only, to.withdraw]
+    if isinstance(to, Peer):
+        return [*common, to.ae_title, to.host.lower(), to.port, str(to.stow_server), sorted(to.objects)]
+    return [*common, str(to).lower()]

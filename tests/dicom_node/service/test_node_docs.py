@@ -7,9 +7,11 @@ from pathlib import Path
 
 from pydicom.uid import UID
 
+from dicom_node.config.destination import Destination
 from dicom_node.config.loading import keys
 from dicom_node.config.object_kinds import DEFAULT_KINDS, SOP_CLASS_UIDS
 from dicom_node.config.settings import Settings
+from dicom_node.config.web_server import WebServer
 from dicom_node.delivery.c_store import read_status
 from dicom_node.intake.storage_scp import StoreStatus
 from dicom_node.network import presentation_contexts
@@ -68,6 +70,12 @@ def test_every_setting_is_documented_with_its_default():
     names = list(keys(Settings))
     for name in names:
         is_table = any(other.startswith(f"{name}.") for other in names)
+        key = name.rpartition(".")[2]
+        # The settings that several kinds of table share are given once, for a peer.
+        if key in Destination.model_fields:
+            name = f"peers.NAME.{key}"
+        elif name.startswith("webhooks.") and key in WebServer.model_fields:
+            name = f"peers.NAME.dicomweb.{key}"
         assert is_table or f"`{name}`" in page("configuration.md")
     defaults = Settings().model_dump(mode="json")
     for name, default, _ in rows("configuration.md"):
