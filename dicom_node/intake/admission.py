@@ -25,6 +25,11 @@ def resolve(host: str) -> list[Network]:
         return [ipaddress.ip_network(found[4][0]) for found in socket.getaddrinfo(host, None)]
 
 
+def plain_title(sent: str) -> str:
+    """An AE title without padding or control characters. Some senders end it with NUL, like a C string."""
+    return "".join(filter(str.isprintable, sent.partition("\0")[0])).strip()
+
+
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

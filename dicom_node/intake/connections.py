@@ -32,6 +32,8 @@ class ClientConnection:
     """The data set of the latest request."""
     stored_as_ct: set[bool] = field(default_factory=set)
     """Holds True once a CT object has been stored, and False once any other has."""
+    cut_because: str | None = None
+    """Why the node disconnected it, if it did."""
 
     @property
     def idle_s(self) -> float:
@@ -52,7 +54,8 @@ class OpenConnections:
         with self._lock:
             unassociated = [other for other in self._open if other.sender is None]
             if len(unassociated) >= MAX_UNASSOCIATED:
-                self.disconnect(max(unassociated, key=lambda other: other.idle_s))
+                idlest = max(unassociated, key=lambda other: other.idle_s)
+                self.disconnect(idlest, "too many connections had not asked for an association")
             self._open.add(connection)
 
     def associate(self, connection: ClientConnection, sender: str) -> bool:
@@ -62,7 +65,7 @@ class OpenConnections:
                 idlest = max(taken, key=lambda other: other.idle_s)
                 if idlest.idle_s < EVICT_AFTER_S:
                     return False
-                self.disconnect(idlest)
+                self.disconnect(idlest, "it was idle, and another association needed its place")
             connection.sender, connection.active_at = sender, time.monotonic()
             return True
 
@@ -70,20 +73,21 @@ class OpenConnections:
         with self._lock:
             for connection in list(self._open):
                 if connection.idle_s > (self._limits.handshake_s if connection.sender is None else limit_s):
-                    self.disconnect(connection)
+                    self.disconnect(connection, "it was silent for too long")
 
-    def disconnect(self, connection: ClientConnection) -> None:
+    def disconnect(self, connection: ClientConnection, why: str) -> None:
         """Shut the socket down. Unlike pynetdicom's timeouts, this wakes a thread that is blocked mid-PDU."""
+        connection.cut_because = connection.cut_because or why
         self.remove(connection)
         with suppress(OSError):
             # Bypass the TLS layer, whose state belongs to the thread that is reading.
             socket.socket.shutdown(connection.socket, socket.SHUT_RDWR)
 
-    def reset(self, connection: ClientConnection) -> None:
+    def reset(self, connection: ClientConnection, why: str) -> None:
         """Disconnect a peer that is still writing. Without a TCP reset it can stay blocked for minutes."""
         with suppress(OSError):
             connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self.disconnect(connection)
+        self.disconnect(connection, why)
 
     def remove(self, connection: ClientConnection) -> None:
         with self._lock:

@@ -18,7 +18,7 @@ from pynetdicom.pdu_primitives import A_RELEASE
 from pynetdicom.transport import ThreadedAssociationServer
 
 from dicom_node.config.settings import Settings
-from dicom_node.intake.admission import Admission, Rejection
+from dicom_node.intake.admission import Admission, Rejection, plain_title
 from dicom_node.intake.connections import EVICT_AFTER_S, ClientConnection, OpenConnections
 from dicom_node.intake.file_meta import file_meta_bytes
 from dicom_node.intake.flood_control import FloodControl
@@ -26,7 +26,7 @@ from dicom_node.intake.loss_notes import LossNotes, lost_image_in
 from dicom_node.intake.spool import Spool
 from dicom_node.network.application_entity import application_entity
 from dicom_node.network.presentation_contexts import acceptable
-from dicom_node.network.pynetdicom_tuning import receive_into, tune_acceptor
+from dicom_node.network.pynetdicom_tuning import receive_into, tune_acceptor, when_ended
 from dicom_node.network.tls import tls_context
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.limits import MAX_OBJECT_BYTES
@@ -132,13 +132,19 @@ class Receiver(ThreadedAssociationServer):
         event.assoc.bind(evt.EVT_PDU_RECV, self._on_pdu, [connection])
         event.assoc.bind(evt.EVT_C_STORE, self._on_store, [connection, transfer])
         event.assoc.bind(evt.EVT_ACSE_RECV, self._on_acse, [connection, transfer])
-        event.assoc.bind(evt.EVT_CONN_CLOSE, self._on_close, [connection])
+        when_ended(event.assoc, lambda why_aborted: self._on_end(connection, why_aborted))
 
     def _new_spool(self, connection: ClientConnection) -> Spool:
         connection.spool = Spool(self._inbox)
         return connection.spool
 
-    def _on_close(self, event: evt.Event, connection: ClientConnection) -> None:
+    def _on_end(self, connection: ClientConnection, why_aborted: str | None) -> None:
+        if why_aborted:
+            why = connection.cut_because or why_aborted
+            log.warning("association aborted", address=connection.address, sender=connection.sender, why=why)
+            self._count("associations_aborted")
+            # After an error in the reading thread, the sender would be left waiting.
+            self.connections.disconnect(connection, why)
         self.connections.remove(connection)
         if connection.spool:
             connection.spool.delete_file()
@@ -146,7 +152,7 @@ class Receiver(ThreadedAssociationServer):
     def _on_request(self, event: evt.Event, connection: ClientConnection) -> None:
         association = event.assoc
         request: Any = association.requestor.primitive
-        calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
+        calling, called = plain_title(request.calling_ae_title), plain_title(request.called_ae_title)
         try:
             tls = isinstance(connection.socket, ssl.SSLSocket)
             sender = self.admission.admit(connection.address, calling, called, tls=tls)
@@ -168,7 +174,7 @@ class Receiver(ThreadedAssociationServer):
         connection.object_bytes += len(event.pdu)
         if connection.object_bytes > MAX_OBJECT_BYTES:
             log.error("object too large", sender=connection.sender, limit_bytes=MAX_OBJECT_BYTES)
-            self.connections.reset(connection)
+            self.connections.reset(connection, "it sent an object over the size limit")
 
     def _on_store(self, event: evt.Event, connection: ClientConnection, transfer: str) -> int:
         connection.storing, status = True, StoreStatus.SUCCESS

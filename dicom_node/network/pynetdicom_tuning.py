@@ -8,17 +8,28 @@ import select
 import socket
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
 
 from pynetdicom import evt
 from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RQ
+from pynetdicom.pdu_items import PDU_ITEM_TYPES, PDUItem, UserInformationItem
 
 _MAX_WAIT_S = 0.25
 _READ_BYTES = 2**20
 _TRANSFERRING, _ACCEPTING = "Sta6", "AE-7"  # PS3.8 9.2
+_ENDED_STATES = ("Sta1", "Sta13")
+_RELEASE_AND_REJECTION = ("AR-4", "AR-9", "AE-8")
+_INVALID = "it sent something that is not valid DICOM"
+_ABORT_REASONS = {
+    "Evt15": "it sent a request that cannot be served",
+    "Evt16": "the sender aborted it",
+    "Evt17": "the connection was closed without a release",
+    "Evt18": "its request did not come in time",
+}
 
 
 def tune_acceptor(association: Any) -> None:
@@ -35,7 +46,11 @@ def tune_acceptor(association: Any) -> None:
 
     def serve(item: tuple[int | None, Any]) -> None:
         context_id, request = item
-        if request is not None:  # None signals an abort.
+        if request is None:  # It signals an abort.
+            return
+        if request.MessageIDBeingRespondedTo is None and not request.is_valid_request:
+            association.abort()  # pynetdicom would leave the sender waiting for an answer.
+        else:
             association._serve_request(request, context_id)
 
     def on_transition(step: Any) -> None:
@@ -68,6 +83,39 @@ def receive_into(association: Any, new_buffer: Callable[[], BytesIO]) -> None:
         receive(primitive)
 
     dimse.receive_primitive = receive_primitive
+
+
+def when_ended(association: Any, then: Callable[[str | None], None]) -> None:
+    """Call `then` once, with why an accepted connection was aborted, or None if it was released or rejected.
+
+    pynetdicom's own events miss an abort before the association, and an error in its reading thread.
+    """
+    read, reasons = association.dul.run, []
+
+    def on_transition(step: Any) -> None:
+        if step.next_state in _ENDED_STATES:
+            in_order = step.action in _RELEASE_AND_REJECTION
+            reasons.append(None if in_order else _ABORT_REASONS.get(step.fsm_event, _INVALID))
+
+    def read_to_the_end() -> None:
+        try:
+            read()
+        finally:
+            then(reasons[0] if reasons else _INVALID)
+
+    association.bind(evt.EVT_FSM_TRANSITION, on_transition)
+    association.dul.run = read_to_the_end
+
+
+def skip_unknown_items() -> None:
+    """Skip the items of a negotiation whose type is unknown, as PS3.8 9.3.1 asks. pynetdicom would abort."""
+
+    def known_items(encoded: bytes) -> Iterator[tuple[int, bytes]]:
+        return (item for item in PDUItem._generate_items(encoded) if item[0] in PDU_ITEM_TYPES)
+
+    holder: Any
+    for holder in (A_ASSOCIATE_RQ, A_ASSOCIATE_AC, UserInformationItem):
+        holder._generate_items = staticmethod(known_items)
 
 
 def tune_requestor(association: Any) -> None:

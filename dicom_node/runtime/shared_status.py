@@ -15,6 +15,7 @@ RECEIVER, COORDINATOR, WEB, FIRST_WORKER = range(4)
 COUNTERS = {
     "associations": "Associations accepted.",
     "associations_rejected": "Connections and associations turned away.",
+    "associations_aborted": "Associations that ended without a release, whichever side ended them.",
     "images_received": "Objects stored and acknowledged.",
     "images_refused": "Objects refused for want of disk.",
     "jobs_finished": "Jobs that this machine's workers finished.",
