@@ -1,6 +1,6 @@
 """Making a result the current one of its study, and withdrawing it. Call these with the study locked."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from sqlalchemy import Connection, Row, update
 
@@ -17,27 +17,45 @@ def publish(
     replaces: Sequence[Row] = (),
     *,
     await_sign_off: bool = False,
+    why_unwanted: Callable[[str], str | None] = lambda destination: None,
+    wanting_signature: Collection[str] = (),
 ) -> None:
-    """Queue a result for delivery, and withdraw those that it replaces."""
+    """Queue a result for delivery, and withdraw those that it replaces.
+
+    It is withheld from a destination that `why_unwanted` gives a reason for, and from `wanting_signature`.
+    """
     # Whoever was sent an old result must get the new one, however the images came this time.
     everyone = sorted(
         set(destinations).union(*(deliveries.destinations_of(connection, old.id) for old in replaces))
     )
+    replaced = _with_stand_ins(connection, replaces)
+    for old in replaced:
+        connection.execute(update(results).filter_by(id=old.id).values(replaced_by_id=result.id))
+    # One that was told of findings must also learn that there are none after all.
+    told = {row.destination for row in deliveries.of_earlier_results(connection, result.id) if row.offered}
+    takers = []
     # Queued before the rejection notes, so that an archive is never left without a result.
     for destination in everyone:
-        (deliveries.await_sign_off if await_sign_off else deliveries.enqueue)(
-            connection, result.id, destination
-        )
-    for old in _with_stand_ins(connection, replaces):
+        why = None if destination in told else why_unwanted(destination)
+        if why or destination in wanting_signature:
+            deliveries.withhold(connection, result, destination, why or "it takes only signed results")
+        else:
+            queue = deliveries.await_sign_off if await_sign_off else deliveries.enqueue
+            queue(connection, result.id, destination)
+            takers.append(destination)
+    for old in replaced:
         # A result that was withdrawn with no replacement has had its notes.
         awaits_notes = _retire(connection, old) or old not in replaces
-        if awaits_notes and not (await_sign_off and _may_stand_in(connection, old, result)):
-            _reject(connection, old, wrong_patient=old.input["patient_id"] != result.input["patient_id"])
-        connection.execute(update(results).filter_by(id=old.id).values(replaced_by_id=result.id))
+        stands_in = result.reader is None and _may_stand_in(connection, old, result)
+        if awaits_notes and not (await_sign_off and stands_in):
+            wrong_patient = old.input["patient_id"] != result.input["patient_id"]
+            _reject(
+                connection, old, wrong_patient=wrong_patient, kept_by=wanting_signature if stands_in else ()
+            )
         events.record(connection, old.series_id, "replaced", f"result {old.id} by result {result.id}")
     connection.execute(update(results).filter_by(id=result.id).values(published_at=NOW))
-    to = ", ".join(everyone) or "no destination"
-    once = ", once it is signed off" if await_sign_off and everyone else ""
+    to = ", ".join(takers) or "no destination"
+    once = ", once it is signed off" if await_sign_off and takers else ""
     for each in result.input["series"]:
         events.record(connection, each["series_id"], "published", f"result {result.id} for {to}{once}")
 
@@ -72,10 +90,12 @@ def _retire(connection: Connection, result: Row) -> bool:
     return was_current
 
 
-def _reject(connection: Connection, result: Row, *, wrong_patient: bool) -> None:
+def _reject(
+    connection: Connection, result: Row, *, wrong_patient: bool, kept_by: Collection[str] = ()
+) -> None:
     connection.execute(
         update(results).filter_by(id=result.id).values(withdrawn_at=NOW, wrong_patient=wrong_patient)
     )
-    deliveries.send_notes(connection, result.id)
+    deliveries.send_notes(connection, result.id, but_to=kept_by)
     why = ", which was filed under the wrong patient or study" if wrong_patient else ""
     events.record(connection, result.series_id, "withdrawn", f"result {result.id}{why}")

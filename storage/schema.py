@@ -24,7 +24,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration."""
 
 metadata = MetaData(
@@ -156,6 +156,7 @@ instances = Table(
     Index(None, "series_id", "sop_uid", unique=True, **_where("current")),
     Index(None, "transfer"),
     Index(None, "first_transfer"),
+    Index(None, "sop_uid"),
 )
 
 # Images that a sender offered and the node does not have. The study may have no row, so no foreign key.
@@ -270,7 +271,13 @@ deliveries = Table(
     Column("sent", JSON, nullable=False, default=[]),  # SOP Instance UIDs stored since it was last queued
     Column("offered", JSON, nullable=False, default=[]),  # all that the destination may hold of the result
     _flag("withdrawal"),  # what is to be sent is a rejection note for the objects in `offered`
-    CheckConstraint("state IN ('open', 'unsigned', 'sent', 'refused', 'cancelled')", name="state"),
+    # See `storage.queues.confirmations`.
+    Column("confirmed", JSON, nullable=False, server_default="[]"),  # those of `sent` that are committed
+    Column("transaction_uid", _Text),  # of the request for storage commitment that it waits on
+    Column("commitment_report", _Text),  # the failures that the report gave; null until it has come
+    CheckConstraint(
+        "state IN ('open', 'unsigned', 'withheld', 'sent', 'refused', 'cancelled')", name="state"
+    ),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("result_id", "destination", "withdrawal"),
     Index(None, "state"),

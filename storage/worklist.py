@@ -146,7 +146,8 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
     for row in connection.execute(of_results.order_by(deliveries.c.id)):
         # While a destination is down only the first in line is tried, and its error is that of them all.
         error = row.error or (errors.get(row.destination) if row.state == "open" else None)
-        sent_to[row.result_id].append(DeliveryStatus(row.destination, row.state, len(row.sent), error))
+        status = DeliveryStatus(row.destination, _delivery_state(row), len(row.sent), error)
+        sent_to[row.result_id].append(status)
     query = select(
         *series.c,
         studies.c.study_uid,
@@ -197,6 +198,12 @@ def delivery_errors(connection: Connection) -> dict[str, str | None]:
     return dict(connection.execute(query.group_by(deliveries.c.destination)).all())
 
 
+def _delivery_state(row: Row) -> str:
+    if row.state == "open" and row.transaction_uid:
+        return "unconfirmed"
+    return "confirmed" if row.state == "sent" and row.confirmed else str(row.state)
+
+
 def _unsent_rejection_notes(connection: Connection, errors: dict[str, str | None]) -> dict[int, list[str]]:
     """A sentence for each note that waits or was refused, by series ID. `errors` is by destination."""
     query = (
@@ -209,7 +216,7 @@ def _unsent_rejection_notes(connection: Connection, errors: dict[str, str | None
         if row.state == "unsigned":
             what = "keeps the result that was signed earlier, until the new one is signed off"
         else:
-            why = row.error or errors.get(row.destination) or "its rejection note waits to be sent"
+            why = row.error or errors.get(row.destination) or "its withdrawal waits to be sent"
             what = f"still holds a withdrawn result: {why}"
         sentences[row.series_id].append(f"{row.destination} {what}")
     return sentences

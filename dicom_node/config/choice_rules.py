@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-RuleTag = Literal[
+_ImageTag = Literal[
     "BodyPartExamined",
     "ContrastBolusAgent",
     "ConvolutionKernel",
@@ -25,6 +25,27 @@ RuleTag = Literal[
     "StationName",
     "StudyDescription",
 ]
+# Those of the order are looked for in the image itself, and in each item of its Request Attributes Sequence.
+_OrderTextTag = Literal[
+    "AdmittingDiagnosesDescription",
+    "InstitutionalDepartmentName",
+    "PerformedProcedureStepDescription",
+    "ReasonForTheRequestedProcedure",
+    "RequestedProcedureDescription",
+    "RequestingService",
+    "ScheduledProcedureStepDescription",
+]
+_OrderCodeTag = Literal[
+    "PerformedProtocolCodeSequence",
+    "ProcedureCodeSequence",
+    "ReasonForRequestedProcedureCodeSequence",
+    "RequestedProcedureCodeSequence",
+    "ScheduledProtocolCodeSequence",
+]
+RuleTag = Literal[_ImageTag, _OrderTextTag, _OrderCodeTag, "RequestAttributesSequence"]
+IMAGE_TAGS, ORDER_TEXT_TAGS, ORDER_CODE_TAGS = map(get_args, (_ImageTag, _OrderTextTag, _OrderCodeTag))
+REQUEST_TAG = "RequestAttributesSequence"
+"""In a rule it stands for all of the order's attributes that are in it."""
 RULE_TAGS: tuple[RuleTag, ...] = get_args(RuleTag)
 
 
@@ -90,7 +111,7 @@ def _matches(rule: Rule, tags: Mapping[str, str]) -> bool:
 
 def _is_met(condition: str | Range, value: str) -> bool:
     if isinstance(condition, str):
-        return re.search(condition, value, re.IGNORECASE) is not None
+        return re.search(condition, value, re.IGNORECASE | re.MULTILINE) is not None
     number = _number(value)
     return number is not None and condition.min <= number <= condition.max
 

@@ -28,9 +28,22 @@ def resend_result(
     others = set(to) - set(settings.destinations)
     if others and (unknown := others - deliveries.all_destinations(connection)):
         raise CannotResend(f"no destination is named {min(unknown)!r}")
-    before = {delivery.destination for delivery in entry.deliveries if delivery.state != "cancelled"}
-    names = sorted(set(to) or before | set(settings.route(entry.sender)))
+    signed_only = {name for name, each in settings.destinations.items() if each.signed_only}
+    barred = signed_only if entry.signed_by is None else set()
+    if named := barred.intersection(to):
+        raise CannotResend(f"job {entry.id} is not signed off, and {min(named)} takes only signed results")
+    names = sorted(set(to) or _usual_destinations(settings, entry) - barred)
     if not names:
         raise CannotResend(f"job {entry.id} has no destination: name one")
     deliveries.resend(connection, entry.id, entry.result_id, names)
     return sorted({*names, *notes_to})
+
+
+def _usual_destinations(settings: Settings, entry: Entry) -> set[str]:
+    """Where the result went or would now go. One from which it was withheld must be asked for by name."""
+    withheld = {each.destination for each in entry.deliveries if each.state == "withheld"}
+    before = {each.destination for each in entry.deliveries if each.state != "cancelled"}
+    routed = {
+        name for name in settings.route(entry.sender) if entry.outcome in settings.destinations[name].outcomes
+    }
+    return (before | routed) - withheld

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from dicom_node.config.settings import Settings
 from dicom_node.planning import history
+from dicom_node.planning.body_part import is_labelled_head_or_limb, plainly_has_no_spine
 from dicom_node.planning.choice import choose_series
 from dicom_node.planning.history import KnownResult
 from dicom_node.planning.missing import missing_from_series
@@ -130,11 +131,12 @@ class PatientPlanner:
         )
         chosen = [by_uid[uid] for uid in choice.chosen]
         if not chosen and choice.unusable:
-            # The study gets one "not analysed" result, which is made from one of these series.
+            # The study gets one "not analysed" result, which is made from one of these series. That of a
+            # head is not sent, so it is made from a head only if the study holds nothing else.
             chosen = [
                 min(
                     (by_uid[uid] for uid in choice.unusable),
-                    key=lambda each: (each.id not in reported, each.id),
+                    key=lambda each: (_as_head_or_limb(each), each.id not in reported, each.id),
                 )
             ]
         reasons = choice.skipped | choice.unusable
@@ -177,6 +179,11 @@ class PatientPlanner:
         for each in series:
             if each.current_job and each.current_job.state == "open":
                 jobs.drop_current(self.connection, each.id)
+
+
+def _as_head_or_limb(series: SeriesState) -> tuple[bool, bool]:
+    """Sorts all other series first, and then a head or limb that the analysis has looked at."""
+    return is_labelled_head_or_limb(series), not plainly_has_no_spine(series)
 
 
 def _signed_input(result: KnownResult) -> ResultInput:

@@ -17,6 +17,7 @@ from dicom_node.planning.history import KnownResult, read_results
 from dicom_node.planning.missing import missing_from_transfers, open_losses
 from dicom_node.planning.patient_plan import PatientPlan, PatientPlanner, WantedResult
 from dicom_node.planning.pending_results import PendingResults
+from dicom_node.planning.routing import route_result
 from dicom_node.planning.series_state import SeriesState, read_series_state
 from storage import indexing, publishing
 from storage.queues import jobs
@@ -139,13 +140,7 @@ class Planner:
         for each in chosen:
             # The last image to come named the series, and that image may since have left for another study.
             studies.list_under(connection, each.id, study_tags(each.assessment.header))
-        publishing.publish(
-            connection,
-            built,
-            {name for each in chosen for name in self.settings.route(each.row.sender)},
-            [result.row for result in wanted.replaces],
-            await_sign_off=self.settings.review.hold and built.reader is None,
-        )
+        route_result(connection, self.settings, built, chosen, [result.row for result in wanted.replaces])
 
     def _whole_at(self, study: Row, series: SeriesState, transfer_heard_at: float) -> float:
         """When a series that may still be arriving is taken as it is.

@@ -1,6 +1,6 @@
 """The delivery queue: a row for each result and destination, and another if the result is withdrawn there."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from storage.schema import deliveries, results, series
 
 MAX_REFUSALS = 10
 """Archives give the same statuses for temporary and permanent faults, so a refusal is tried again."""
+_TURN_S = 1.0
 
 MAY_BE_SENT = deliveries.c.withdrawal | exists().where(
     results.c.id == deliveries.c.result_id, series.c.id == results.c.series_id, series.c.deliverable
@@ -23,7 +24,7 @@ _HELD_NOTE = deliveries.c.withdrawal & (deliveries.c.state == "unsigned")
 
 @dataclass(frozen=True)
 class Delivery:
-    """A claimed delivery. The dispatcher adds to its two sets of SOP Instance UIDs as it sends."""
+    """A claimed delivery. The dispatcher changes `sent` and `offered`, which hold UIDs, as it sends."""
 
     lease: Lease
     result_id: int
@@ -32,13 +33,21 @@ class Delivery:
     withdrawal: bool
     sent: set[str]
     offered: set[str]
+    confirmed: frozenset[str] = frozenset()
+    awaited_report: bool = False
+    """Whether storage commitment had been asked for when it was claimed."""
+    commitment_report: str | None = None
+
+    @property
+    def unconfirmed(self) -> set[str]:
+        return self.sent - self.confirmed
 
     @property
     def progress(self) -> dict[str, list[str]]:
         return {"sent": sorted(self.sent), "offered": sorted(self.offered)}
 
     def __str__(self) -> str:
-        what = "the rejection note for result" if self.withdrawal else "result"
+        what = "the withdrawal of result" if self.withdrawal else "result"
         return f"{what} {self.result_id} to {self.destination}"
 
 
@@ -55,6 +64,13 @@ def await_sign_off(connection: Connection, result_id: int, destination: str) -> 
     connection.execute(insert(deliveries).values(result_id=result_id, destination=destination, **values))
 
 
+def withhold(connection: Connection, result: Row, destination: str, why: str) -> None:
+    """Send nothing, but remember the destination for a replacement that it may want."""
+    values = leases.closed("withheld")
+    connection.execute(insert(deliveries).values(result_id=result.id, destination=destination, **values))
+    events.record(connection, result.series_id, "withheld", f"result {result.id} from {destination}: {why}")
+
+
 def withdraw(connection: Connection, result_id: int) -> None:
     """Stop sending a result. Each destination that may hold some of it gets a note, by `send_notes`."""
     own = deliveries.c.result_id == result_id
@@ -67,9 +83,12 @@ def withdraw(connection: Connection, result_id: int) -> None:
             )
 
 
-def send_notes(connection: Connection, result_id: int, destination: str | None = None) -> None:
+def send_notes(
+    connection: Connection, result_id: int, destination: str | None = None, *, but_to: Collection[str] = ()
+) -> None:
     """Queue a withdrawn result's rejection notes that are held back, for one destination or for all."""
     notes = update(deliveries).where(_HELD_NOTE).filter_by(result_id=result_id).values(_afresh())
+    notes = notes.where(deliveries.c.destination.not_in(list(but_to)))
     connection.execute(notes.filter_by(destination=destination) if destination else notes)
 
 
@@ -84,6 +103,28 @@ def destinations_of(connection: Connection, result_id: int) -> set[str]:
     """The destinations that have the result, were to have it, or are told of its withdrawal."""
     query = select(deliveries.c.destination).filter_by(result_id=result_id)
     return set(connection.scalars(query.where(deliveries.c.state != "cancelled")))
+
+
+def of_earlier_results(connection: Connection, result_id: int) -> list[Row]:
+    """The deliveries and notes of all that a result replaces, directly or not, oldest first."""
+    earlier: list[int] = []
+    step = [result_id]
+    while step := list(connection.scalars(select(results.c.id).where(results.c.replaced_by_id.in_(step)))):
+        earlier += step
+    return _of_results(connection, earlier)
+
+
+def of_later_results(connection: Connection, result_id: int) -> list[Row]:
+    """The deliveries and notes of all that has replaced a result, oldest first."""
+    later = [result_id]
+    while next_id := connection.scalar(select(results.c.replaced_by_id).filter_by(id=later[-1])):
+        later.append(next_id)
+    return _of_results(connection, later[1:])
+
+
+def _of_results(connection: Connection, result_ids: list[int]) -> list[Row]:
+    query = select(deliveries).where(deliveries.c.result_id.in_(result_ids))
+    return list(connection.execute(query.order_by(deliveries.c.result_id, deliveries.c.id)))
 
 
 def resend(connection: Connection, series_id: int, result_id: int, destinations: Iterable[str]) -> None:
@@ -129,7 +170,8 @@ def _cancel(connection: Connection, which: ColumnElement[bool], *other_states: s
 
 
 def _afresh() -> dict[str, Any]:
-    return {**leases.reopened(), "failures": 0, "refusals": 0, "error": None, "sent": []}
+    unconfirmed: dict[str, Any] = {"confirmed": [], "transaction_uid": None, "commitment_report": None}
+    return {**leases.reopened(), "failures": 0, "refusals": 0, "error": None, "sent": [], **unconfirmed}
 
 
 def all_destinations(connection: Connection) -> set[str]:
@@ -148,7 +190,16 @@ def claim(database: Database, destination: str, lease_s: float) -> Delivery | No
         series_id = connection.execute(select(results.c.series_id).filter_by(id=row.result_id)).scalar_one()
     lease = Lease(deliveries, row.id, row.token)
     return Delivery(
-        lease, row.result_id, series_id, destination, row.withdrawal, set(row.sent), set(row.offered)
+        lease,
+        row.result_id,
+        series_id,
+        destination,
+        row.withdrawal,
+        set(row.sent),
+        set(row.offered),
+        frozenset(row.confirmed),
+        row.transaction_uid is not None,
+        row.commitment_report,
     )
 
 
@@ -170,7 +221,8 @@ def confirm_sending(connection: Connection, delivery: Delivery, offer: str | Non
 
 
 def succeed(connection: Connection, delivery: Delivery, warnings: str = "") -> None:
-    _close(connection, delivery, "sent", None, f"{len(delivery.sent)} objects{warnings and '; '}{warnings}")
+    count = f"{len(delivery.sent)} objects{', all confirmed' if delivery.confirmed else ''}"
+    _close(connection, delivery, "sent", None, f"{count}{warnings and '; '}{warnings}")
 
 
 def refuse(connection: Connection, delivery: Delivery, why: str, *, final: bool) -> None:
@@ -189,6 +241,11 @@ def postpone(connection: Connection, delivery: Delivery, why: str) -> None:
     leases.write(connection, delivery.lease, error=why, **delivery.progress, **again)
     if why != row.error:
         events.record(connection, delivery.series_id, "not sent yet", f"to {delivery.destination}: {why}")
+
+
+def let_others_go_first(connection: Connection, delivery: Delivery) -> None:
+    """Give up the claim for a moment. That is no failure."""
+    leases.write(connection, delivery.lease, **leases.reopened(_TURN_S))
 
 
 def _close(connection: Connection, delivery: Delivery, state: str, error: str | None, detail: str) -> None:

@@ -30,6 +30,10 @@ class Attributes:
         merged._elements = self._elements | merged._elements
         return merged
 
+    def of_item(self, item: Dataset) -> "Attributes":
+        """The attributes of an item of one of its sequences."""
+        return Attributes([item], self._encodings)
+
     def text(self, keyword: str) -> str:
         """The value as it was written, several values joined by backslashes; empty when there is none."""
         value = self._value(keyword)

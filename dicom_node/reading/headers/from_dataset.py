@@ -6,11 +6,11 @@ from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.datadict import keyword_dict
 
-from dicom_node.config.choice_rules import RULE_TAGS
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.formats import CT_SOP_CLASSES, is_lossy
 from dicom_node.reading.headers.attributes import Attributes, items_of
 from dicom_node.reading.headers.header import Frame, Header, Identity, PixelFormat
+from dicom_node.reading.headers.rule_tags import rule_tags
 from dicom_node.reading.limits import MAX_SLICES
 from pipeline.imaging.geometry import Point
 
@@ -87,7 +87,7 @@ def summarise(dataset: Dataset, transfer_syntax: str, *, name: str, damage: str 
         expected_instances=top.integer("NumberOfSeriesRelatedInstances"),
         images_in_acquisition=top.integer("ImagesInAcquisition"),
         lossy=is_lossy(transfer_syntax, top.text("LossyImageCompression")),
-        tags={keyword: value for keyword in RULE_TAGS if (value := first.text(keyword))},
+        tags=rule_tags(dataset, first),
         pixels=_pixel_format(top),
         frames=tuple(_frame(attributes, units) for attributes in per_frame),
         damage=damage,

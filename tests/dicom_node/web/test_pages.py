@@ -113,7 +113,7 @@ def test_a_rejection_note_that_waits_or_was_refused_is_shown_with_its_reason(con
         deliveries.confirm_sending(connection, delivery, "9.1")
         deliveries.succeed(connection, delivery)
         publishing.withdraw(connection, results.get_result(connection, result_id), wrong_patient=False)
-    assert shown() == "pacs still holds a withdrawn result: its rejection note waits to be sent"
+    assert shown() == "pacs still holds a withdrawn result: its withdrawal waits to be sent"
     note = deliveries.claim(database, "pacs", 60)
     with database.writing() as connection:
         deliveries.refuse(connection, note, "status A900", final=True)
