@@ -1,10 +1,12 @@
 # From the top of the repository: docker build -f deploy/Dockerfile -t spinecad .
 
 FROM python:3.11-slim-bookworm AS build
+# PyMaxflow has no wheel for arm64, so it is compiled there.
+RUN [ "$(uname -m)" = x86_64 ] || { apt-get update && apt-get install -y --no-install-recommends g++; }
 RUN python -m venv /opt/spinecad
 COPY pyproject.toml README.md LICENSE /src/
 # PyPI's torch brings gigabytes of CUDA with it, so the pinned version comes from PyTorch's CPU index.
-RUN /opt/spinecad/bin/pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu \
+RUN /opt/spinecad/bin/pip install --no-cache-dir --no-deps --index-url https://download.pytorch.org/whl/cpu \
     "$(grep -o 'torch==[0-9.]*' /src/pyproject.toml)"
 COPY dicom_node /src/dicom_node
 COPY pipeline /src/pipeline

@@ -2,6 +2,44 @@ import os
 
 import pytest
 
+from tests.peers.network import is_private
+
+_BEGAN_PRIVATE = is_private()
+SLOW = (
+    "tests/acceptance/test_node_faults.py",
+    "tests/acceptance/",
+    "tests/released/",
+    "tests/dicom_node/cli/",
+)
+"""These run first, so that at the end no core waits while another works through a long file."""
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((at for at, start in enumerate(SLOW) if item.nodeid.startswith(start)), len(SLOW))
+
+    items.sort(key=rank)
+
+
+@pytest.fixture(scope="session")
+def postgresql(tmp_path_factory):
+    """One server for all tests outside `private_network()`. Each takes a `new_database()`."""
+    from tests.peers.postgresql import PostgreSQL
+
+    assert is_private() == _BEGAN_PRIVATE, "a private network needs a server of its own"
+    with PostgreSQL(tmp_path_factory.mktemp("postgresql") / "cluster") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    """One S3 server for all tests outside `private_network()`."""
+    from tests.peers.s3 import SeaweedFS
+
+    assert is_private() == _BEGAN_PRIVATE, "a private network needs a server of its own"
+    with SeaweedFS(tmp_path_factory.mktemp("s3") / "volumes") as server:
+        yield server
+
 
 def _fail_if_skipped(report):
     """In CI everything that a test needs is installed, so a skip is a fault."""

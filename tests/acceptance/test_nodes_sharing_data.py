@@ -11,19 +11,12 @@ import pytest
 from pipeline.model.info import SHIPPED_MODEL
 from tests.peers import dcmtk
 from tests.peers.network import free_port, wait_for
-from tests.peers.postgresql import PostgreSQL
 from tests.running_node import RunningNode, toml
 from tests.storage.rows import table
 from tests.tiny_ct import tiny_series
 
 PACS = {"ae_title": "PACS", "host": "127.0.0.1", "port": free_port(), "may_send": False}
 WAITING = "waiting to learn whether a node with other settings is still running"
-
-
-@pytest.fixture(scope="module")
-def postgresql(tmp_path_factory):
-    with PostgreSQL(tmp_path_factory.mktemp("postgresql") / "cluster") as server:
-        yield server
 
 
 @pytest.fixture(params=["one folder", "postgresql"])

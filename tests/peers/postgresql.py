@@ -36,7 +36,8 @@ class PostgreSQL(Server):
         subprocess.run([*create, "--no-locale"], check=True, capture_output=True)
         port = free_port()
         command = [*_command("postgres"), "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", ""]
-        super().__init__(command, port, folder.with_suffix(".log"))
+        # Tests kill the server and never the machine, so nothing need reach the disk.
+        super().__init__([*command, "-F"], port, folder.with_suffix(".log"))
         self._numbers = count()
 
     def url(self, database):

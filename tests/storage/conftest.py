@@ -1,13 +1,6 @@
 import pytest
 
 from storage.database import Database, sqlite_url
-from tests.peers.postgresql import PostgreSQL
-
-
-@pytest.fixture(scope="session")
-def postgresql(tmp_path_factory):
-    with PostgreSQL(tmp_path_factory.mktemp("postgresql") / "cluster") as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

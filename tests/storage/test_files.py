@@ -7,12 +7,6 @@ from tests.peers import s3
 from tests.peers.network import free_port
 
 
-@pytest.fixture(scope="module")
-def seaweed(tmp_path_factory):
-    with s3.SeaweedFS(tmp_path_factory.mktemp("s3") / "volumes") as server:
-        yield server
-
-
 def bucket(endpoint, scratch, secret=s3.SECRET):
     options = {
         "endpoint_url": endpoint,

@@ -9,7 +9,8 @@ import SimpleITK as sitk
 
 from tests.peers.network import find_program
 
-PIXELMED = Path("/usr/share/java/pixelmed.jar")
+PIXELMED = "/usr/share/java/pixelmed.jar:/usr/share/java/Saxon-HE.jar"
+"""With Saxon it says the same in a third of the time: Java's own XSLT keeps rereading the code tables."""
 
 
 def _output(*command):

@@ -10,17 +10,10 @@ from dicom_node.runtime.stores import open_stores
 from storage.queues import builds, deliveries, jobs, leases, workers
 from storage.queues.jobs import ModelConfig
 from storage.records import studies
-from tests.peers.postgresql import PostgreSQL
 from tests.storage.rows import MODEL_CONFIG, add, image, pass_time, publish_next, queue_series
 from tests.tiny_ct import tiny_series
 
 HOUR_S = 3600
-
-
-@pytest.fixture(scope="module")
-def postgresql(tmp_path_factory):
-    with PostgreSQL(tmp_path_factory.mktemp("postgresql") / "cluster") as server:
-        yield server
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
