@@ -138,7 +138,7 @@ instances = Table(
     metadata,
     _id(),
     _owner("series_id", "series", index=False),
-    _text("sop_uid"),
+    _text("sop_uid"),  # with "@" and its position, if another slice came under the same UID first
     _text("sha256"),
     _text("file"),  # its key in the store; empty once retention has deleted the file
     _text("identity"),  # a digest of the patient's details and the study's UID

@@ -20,6 +20,7 @@ from sqlalchemy import exc
 
 from dicom_node.intake.entry_contents import EntryContents, loss_of, read_entry
 from dicom_node.intake.loss_notes import LostImage
+from dicom_node.intake.shared_uids import with_distinct_uids
 from storage import indexing
 from storage.database import UNAVAILABLE, Database
 from storage.files.inbox import Inbox
@@ -169,7 +170,7 @@ class Indexer:
                 for each in batch
                 if each.instance
             ]
-            copies = indexing.add_instances(connection, images, _PLAN_IN_S)
+            copies = indexing.add_instances(connection, with_distinct_uids(connection, images), _PLAN_IN_S)
             indexing.delete_disproved(connection, images, [each.entry.name for each in batch if each.header])
             for loss in filter(None, (each.loss for each in batch)):
                 indexing.add_loss(connection, loss)

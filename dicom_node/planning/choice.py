@@ -9,9 +9,10 @@ import numpy as np
 
 from dicom_node.config.choice_rules import ChoiceRules
 from dicom_node.reading.series.assessment import Assessment, Eligibility
-from dicom_node.reading.series.eligibility import is_derived
+from dicom_node.reading.series.eligibility import has_unknown_units, is_derived
 from dicom_node.reading.series.notes import THICKEST_MM, list_reasons
 from dicom_node.reading.series.spans import length_mm, subtract
+from dicom_node.reading.series.spectral import energy_distance, is_monoenergetic, is_virtual_non_contrast
 from dicom_node.reading.series.stack import Stack
 
 # Reconstructions of one scan end within a thick slice of each other.
@@ -117,10 +118,14 @@ def _flaws(assessment: Assessment, stack: Stack, rules: ChoiceRules) -> dict[str
         "is more than a few slices": length_mm(stack.z_spans_mm) <= 2 * WORTH_A_RESULT_MM,
         f"has slices of {THICKEST_MM:g} mm or less": spacing > THICKEST_MM + 0.05,
         "has a wider field of view": stack.field_of_view_mm < WIDE_FIELD_MM,
+        "is not virtual non-contrast": is_virtual_non_contrast(stack.slices[0].header, frame),
+        "is nearer in energy to conventional CT": energy_distance(frame),
+        "is known to be in Hounsfield units": has_unknown_units(frame),
         "has no missing slices": stack.has_gaps,
         "has no lossy compression": stack.lossy,
         "has a smoother kernel": bool(_SHARP_KERNEL.search(frame.kernel)),
         "has thinner slices": spacing > THIN_MM + 0.05,
+        "is conventional CT": is_monoenergetic(frame),
         "is an original, not a derived, series": is_derived(frame),
     }
 

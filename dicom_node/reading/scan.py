@@ -9,10 +9,17 @@ from pydicom import uid
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.headers.files import DicomFile, open_file
 from dicom_node.reading.pixels.hounsfield import Hounsfield
-from dicom_node.reading.pixels.plausibility import corrupt_slices, has_wrong_sign, lacks_intercept
+from dicom_node.reading.pixels.monoenergetic import bring_to_usual_energy
+from dicom_node.reading.pixels.plausibility import (
+    corrupt_slices,
+    has_wrong_sign,
+    lacks_intercept,
+    looks_like_hu,
+)
 from dicom_node.reading.pixels.stack_pixels import read_pixels
 from dicom_node.reading.series.assessment import Assessment, Eligibility, assess_series
-from dicom_node.reading.series.notes import left_out_notes, list_reasons
+from dicom_node.reading.series.eligibility import has_unknown_units
+from dicom_node.reading.series.notes import left_out_notes, list_reasons, spectral_notes
 from dicom_node.reading.series.spans import subtract
 from dicom_node.reading.series.stack import Stack
 from dicom_node.reading.source import Source, SourceSlice
@@ -98,8 +105,9 @@ def read_assessed(
     note_corrupt(corrupt, "its picture is nothing like its neighbours'")
     hu, stack = _drop_slices(corrupt, hu, stack)
     source = _source(stack, files)
-    if fault := _scale_fault(hu):
+    if fault := _scale_fault(hu, stack):
         raise NoScan(f"Hounsfield units cannot be known: {fault}", Source(source.dataset))
+    conversion_notes = bring_to_usual_energy(hu, stack)
 
     ends = (stack.z_spans_mm[0][0], stack.z_spans_mm[-1][1])
     half_step = stack.geometry.spacing_zyx_mm[0] / 2
@@ -107,14 +115,16 @@ def read_assessed(
     return Scan(
         Volume(hu, stack.geometry),
         source,
-        assessment.notes,
+        (*spectral_notes(stack), *conversion_notes, *assessment.notes),
         (*assessment.missing_images, *left_out_notes(reasons)),
         tuple(NotExamined(span, "images left out of the series") for span in beyond),
         frozenset(undecodable),
     )
 
 
-def _scale_fault(hu: Hounsfield) -> str | None:
+def _scale_fault(hu: Hounsfield, stack: Stack) -> str | None:
+    if any(has_unknown_units(slice_.frame) for slice_ in stack.slices) and not looks_like_hu(hu):
+        return "the image is derived, its Rescale Type is unspecified, and its values are not those of CT"
     if has_wrong_sign(hu):
         return "much of the scan reads as metal, so Pixel Representation or the rescale must be wrong"
     if lacks_intercept(hu):

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from pydicom import Dataset
 
-from dicom_node.reading.headers.attributes import Attributes
+from dicom_node.reading.headers.attributes import Attributes, items_of
+from dicom_node.reading.headers.spectral import monoenergetic_kev
 from pipeline.scan_facts import ScanFacts
 
 # The units of an age string (PS3.5 6.2), in years.
@@ -16,9 +17,12 @@ _LOWEST_KV, _HIGHEST_KV = 60, 160
 
 
 def read_scan_facts(dataset: Dataset) -> ScanFacts:
-    attributes = Attributes([dataset], ["ascii"])
+    attributes = Attributes(
+        [dataset, *items_of(dataset, "MultienergyCTCharacteristicsSequence")], ["latin_1"]
+    )
     ages = (_stated_age_years(attributes), _years_since_birth(attributes))
-    tube_kv = attributes.number("KVP") or 0
+    # A monoenergetic image does not depend on the voltages that it was made from.
+    tube_kv = 0 if monoenergetic_kev(attributes) else attributes.number("KVP") or 0
     return ScanFacts(
         age_years=next((age for age in ages if 0 < age < _OLDEST_YEARS), None),
         tube_kv=tube_kv if _LOWEST_KV <= tube_kv <= _HIGHEST_KV else None,

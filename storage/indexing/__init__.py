@@ -5,6 +5,7 @@ from storage.indexing.attribution import add_loss, attribute_waiting, delete_dis
 from storage.indexing.instance import Instance, SecondCopy, SeriesTags
 from storage.indexing.repairs import note_repaired, note_undecodable
 from storage.indexing.transfers import release_if_gone_on, release_transfer, released_losses
+from storage.indexing.versions import stored_headers
 
 __all__ = [
     "Instance",
@@ -19,4 +20,5 @@ __all__ = [
     "release_if_gone_on",
     "release_transfer",
     "released_losses",
+    "stored_headers",
 ]

@@ -1,10 +1,10 @@
 """The versions of an instance, which differ in their bytes: storing them, and choosing the current one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from storage.indexing.instance import Instance, SecondCopy
 from storage.indexing.series_rows import SeriesRows
@@ -53,6 +53,15 @@ def store_versions(
     changes = [each.add(copies, rows) for each, copies in zip(histories, by_sop_uid.values(), strict=True)]
     _write(connection, histories)
     return list(filter(None, changes)), [copy for history in histories for copy in history.second_copies]
+
+
+def stored_headers(
+    connection: Connection, series_uids: Collection[str], sop_uids: Collection[str]
+) -> Sequence[Row]:
+    """The series UID, SOP Instance UID, header and transfer of each stored version that has such UIDs."""
+    query = select(series.c.series_uid, *instances.c["sop_uid", "header", "transfer"]).join(series)
+    query = query.where(series.c.series_uid.in_(series_uids), instances.c.sop_uid.in_(sop_uids))
+    return connection.execute(query).all()
 
 
 class _History:

@@ -35,14 +35,16 @@ class RawScu:
         items += context(3, self.other_class) + item(0x50, user)
         return pdu(1, b"\0\1\0\0" + self.called + self.calling + bytes(32) + items)
 
-    def c_store(self, data_set):
+    def command_set(self):
         values = {0x2: self.sop_class, 0x100: b"\1\0", 0x110: b"\1\0", 0x700: b"\0\0", 0x800: b"\0\0"}
         values |= {0x1000: self.sop_uid}
         if self.move_originator is not None:
             values |= {0x1030: self.move_originator, 0x1031: b"\1\0"}
         command = b"".join(command_element(*each) for each in values.items())
-        command = command_element(0, struct.pack("<L", len(command))) + command
-        return data_pdu(command, is_command=True) + data_pdu(data_set, is_command=False)
+        return command_element(0, struct.pack("<L", len(command))) + command
+
+    def c_store(self, data_set):
+        return data_pdu(self.command_set(), is_command=True) + data_pdu(data_set, is_command=False)
 
     def store(self, port, data_set):
         """The C-STORE status, or None if it did not come to one."""

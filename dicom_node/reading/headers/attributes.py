@@ -5,6 +5,7 @@ takes most of the time spent on a header. Here an invalid value is treated as ab
 """
 
 import math
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +17,9 @@ from pydicom.multival import MultiValue
 from pydicom.valuerep import PN_DELIMS, TEXT_VR_DELIMS
 
 _DELIMITERS = PN_DELIMS | TEXT_VR_DELIMS
+
+Keyword = str | int
+"""An attribute's keyword, or the tag of a private one."""
 
 
 class Attributes:
@@ -34,7 +38,7 @@ class Attributes:
         """The attributes of an item of one of its sequences."""
         return Attributes([item], self._encodings)
 
-    def text(self, keyword: str) -> str:
+    def text(self, keyword: Keyword) -> str:
         """The value as it was written, several values joined by backslashes; empty when there is none."""
         value = self._value(keyword)
         if isinstance(value, bytes):
@@ -43,7 +47,7 @@ class Attributes:
         parts = value if isinstance(value, MultiValue) else str(value).split("\\")
         return "\\".join(str(part).strip(" \0") for part in parts)
 
-    def numbers(self, keyword: str, count: int) -> tuple[float, ...] | None:
+    def numbers(self, keyword: Keyword, count: int) -> tuple[float, ...] | None:
         """The values of a DS or IS element, or None unless there are exactly `count` and all are finite."""
         try:
             # Software in some locales writes a decimal comma. DICOM has no other use for one.
@@ -52,7 +56,7 @@ class Attributes:
             return None
         return values if len(values) == count and all(map(math.isfinite, values)) else None
 
-    def number(self, keyword: str) -> float | None:
+    def number(self, keyword: Keyword) -> float | None:
         values = self.numbers(keyword, 1)
         return values[0] if values else None
 
@@ -69,10 +73,26 @@ class Attributes:
             return None
         return int.from_bytes(element.value, "little" if element.is_little_endian else "big")
 
-    def _element(self, keyword: str) -> DataElement | RawDataElement | None:
-        return self._elements.get(keyword_dict[keyword])
+    def double(self, keyword: str) -> float | None:
+        """The value of an FD."""
+        element = self._element(keyword)
+        if not isinstance(element, RawDataElement):
+            return self.number(keyword)
+        if element.value is None or len(element.value) != 8:
+            return None
+        return float(struct.unpack("<d" if element.is_little_endian else ">d", element.value)[0])
 
-    def _value(self, keyword: str) -> Any:
+    def private_number(self, creator: str, group: int, element: int) -> float | None:
+        """The value of a DS in the block that `creator` has reserved (PS3.5 7.8.1)."""
+        for block in range(0x10, 0x100):
+            if self.text(group << 16 | block) == creator:
+                return self.number(group << 16 | block << 8 | element)
+        return None
+
+    def _element(self, keyword: Keyword) -> DataElement | RawDataElement | None:
+        return self._elements.get(keyword if isinstance(keyword, int) else keyword_dict[keyword])
+
+    def _value(self, keyword: Keyword) -> Any:
         element = self._element(keyword)
         return "" if element is None or element.value is None else element.value
 

@@ -27,6 +27,10 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 _ITEM = struct.Struct("<HHL")
 _ORDINARY_PIXEL_BYTES = 1024 * 1024 * 2
 _MOST_EMPTY_TAGS = 100
+# With an explicit VR, what is read as the length is far greater.
+_LONGEST_COMMAND_VALUE = 1024
+# Some archives save the bare data set. It starts with group 0002 or 0008, or with the length of group 0000.
+_BARE_STARTS = (b"\x02\x00", b"\x08\x00", _ITEM.pack(0, 0, 4))
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class PixelDataLocation:
     """Where the data set starts in the file."""
     value_at: int
     """Where the value of Pixel Data starts in the data set, inflated if need be."""
-    encapsulated: bool
+    length: int | None
+    """Of that value; None if it is encapsulated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +132,8 @@ def _parse(
         return header, None, dataset
     if fault := _pixel_fault(stop, header):
         return header.model_copy(update={"damage": f"{name} {fault}"}), None, dataset
-    return header, PixelDataLocation(data_set_at, stop.pixels_at - start, stop.encapsulated), dataset
+    length = None if stop.encapsulated else stop.pixel_bytes
+    return header, PixelDataLocation(data_set_at, stop.pixels_at - start, length), dataset
 
 
 def _has_pixels(inflated: InflatedOnDemand, inflate_all: bool, end: int, length: int) -> bool:
@@ -143,24 +149,37 @@ def _read_file_meta(stream: BinaryIO, name: str) -> tuple[FileMetaDataset, str]:
     if not start:
         raise NotDicom(f"{name} is empty")
     if start[128:] != b"DICM":
-        # Some archives save the bare data set, which starts with group 0002 or 0008.
-        if len(start) < 132 or start[:2] not in (b"\x02\x00", b"\x08\x00"):
+        if len(start) < 132 or not start.startswith(_BARE_STARTS):
             raise NotDicom(f"{name} is not a DICOM file")
         stream.seek(0)
     meta = FileMetaDataset()
-    at = stream.tell()
-    first = stream.read(6)
-    stream.seek(at)
-    if first[:2] == b"\x02\x00":
+    if _peek(stream).startswith(b"\x02\x00"):
         meta = FileMetaDataset(read_dataset(stream, False, True, stop_when=lambda tag, *_: tag >> 16 != 2))
+    _skip_command_set(stream)
     values = Attributes([meta], ["latin_1"])
     if values.text("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
         raise NotDicom(f"{name} is a DICOMDIR")
     if not values.text("TransferSyntaxUID"):
         meta.TransferSyntaxUID = (
-            uid.ExplicitVRLittleEndian if first[4:].isalpha() else uid.ImplicitVRLittleEndian
+            uid.ExplicitVRLittleEndian if _peek(stream)[4:6].isalpha() else uid.ImplicitVRLittleEndian
         )
     return meta, str(meta.TransferSyntaxUID)
+
+
+def _peek(stream: BinaryIO) -> bytes:
+    """The next element's tag and length, which are left unread."""
+    start = stream.read(_ITEM.size)
+    stream.seek(-len(start), io.SEEK_CUR)
+    return start
+
+
+def _skip_command_set(stream: BinaryIO) -> None:
+    """Skip a C-STORE command that a receiver left in the file. It is Implicit VR whatever the data set is."""
+    while len(start := _peek(stream)) == _ITEM.size and any(start):
+        group, _, length = _ITEM.unpack(start)
+        if group or length > _LONGEST_COMMAND_VALUE:
+            return
+        stream.seek(_ITEM.size + length, io.SEEK_CUR)
 
 
 @dataclass
@@ -203,8 +222,8 @@ def _pixel_fault(stop: _StopCondition, header: Header) -> str | None:
     if header.pixels is None:
         return "does not say how its pixels are laid out"
     expected = header.pixels.frame_bytes * len(header.frames)
-    # More than a row of extra bytes means that Rows or Columns is wrong, which would shear the image.
-    if not stop.encapsulated and not 0 <= stop.pixel_bytes - expected <= 2 * header.pixels.columns:
+    # Some writers leave spare bytes at the end. Decoding tells those from a wrong number of columns.
+    if not stop.encapsulated and not 0 <= stop.pixel_bytes - expected < header.pixels.frame_bytes:
         return f"is corrupt: it has {stop.pixel_bytes:,} bytes of pixels where {expected:,} belong"
     return None
 

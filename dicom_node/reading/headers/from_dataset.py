@@ -11,6 +11,7 @@ from dicom_node.reading.formats import CT_SOP_CLASSES, is_lossy
 from dicom_node.reading.headers.attributes import Attributes, items_of
 from dicom_node.reading.headers.header import Frame, Header, Identity, PixelFormat
 from dicom_node.reading.headers.rule_tags import rule_tags
+from dicom_node.reading.headers.spectral import monoenergetic_kev
 from dicom_node.reading.limits import MAX_SLICES
 from pipeline.imaging.geometry import Point
 
@@ -169,4 +170,5 @@ def _frame(attributes: Attributes, mapped_units: str) -> Frame:
         or attributes.text("AcquisitionDate") + attributes.text("AcquisitionTime")
         or attributes.text("ContentDate") + attributes.text("ContentTime"),
         phase="/".join(phase).rstrip("/"),
+        energy_kev=monoenergetic_kev(attributes),
     )

@@ -53,6 +53,8 @@ class Frame(_Summary):
     acquisition_time: str = ""
     phase: str = ""
     """Stack ID, temporal position, energy and cardiac or respiratory phase, joined into one key."""
+    energy_kev: float | None = None
+    """Of a virtual monoenergetic image."""
 
 
 class Header(_Summary):

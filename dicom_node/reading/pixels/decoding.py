@@ -13,10 +13,13 @@ from pydicom.encaps import generate_frames
 
 from dicom_node.reading.headers.deflate import inflating
 from dicom_node.reading.headers.files import DicomFile
-from dicom_node.reading.headers.header import Header
+from dicom_node.reading.headers.header import PixelFormat
 
 Words = NDArray[np.uint16]
 Shape = tuple[int, int]
+
+# Rows of the right length differ from the next by less than this share of what sheared rows do.
+_UNSHEARED_SHARE = 0.95
 
 
 def encoded_frames(file: DicomFile) -> Iterator[bytes]:
@@ -31,7 +34,7 @@ def encoded_frames(file: DicomFile) -> Iterator[bytes]:
             stream.read(location.value_at)
         else:
             stream.seek(location.data_set_at + location.value_at)
-        if location.encapsulated:
+        if location.length is None:
             yield from islice(
                 generate_frames(stream, number_of_frames=len(header.frames)), len(header.frames)
             )
@@ -40,18 +43,41 @@ def encoded_frames(file: DicomFile) -> Iterator[bytes]:
                 yield stream.read(header.pixels.frame_bytes)
 
 
-def decode(data: bytes, header: Header, *, encapsulated: bool) -> Words:
+def decode(data: bytes, file: DicomFile) -> Words:
     """Decode one frame, with the stored bits in the low bits. Raises the codec's error on bad data."""
-    pixels = header.pixels
-    assert pixels is not None
+    header, pixels, location = file.header, file.header.pixels, file.location
+    assert location is not None and pixels is not None
     shape = (pixels.rows, pixels.columns)
-    if encapsulated:
+    if location.length is None:
         values = _CODECS[header.transfer_syntax_uid](data, shape).reshape(shape)
         return values.view(np.uint16) if values.itemsize == 2 else values.astype(np.uint16)
     order = ">" if header.transfer_syntax_uid == uid.ExplicitVRBigEndian else "<"
     words: Words = np.frombuffer(data, f"{order}u2").reshape(shape)
+    if _is_sheared(words, location.length // 2 // len(header.frames), pixels):
+        raise ValueError("the rows are longer than the header says")
+    return _in_low_bits(words, pixels)
+
+
+def _is_sheared(words: Words, stored_count: int, pixels: PixelFormat) -> bool:
+    """Whether the `stored_count` words of a frame make a smoother picture in rows longer than Columns."""
+    if stored_count == words.size:
+        return False
+    values = words.ravel().astype(np.int16).astype(np.int32)
+
+    def roughness(columns: int) -> float:
+        return float(np.abs(values[columns:] - values[:-columns]).mean())
+
+    longer = range(pixels.columns + 1, min(2 * pixels.columns, words.size))
+    limit = _UNSHEARED_SHARE * roughness(pixels.columns) if longer else 0
+    return any(roughness(columns) < limit for columns in longer if stored_count % columns == 0)
+
+
+def _in_low_bits(words: Words, pixels: PixelFormat) -> Words:
+    """Shift the stored bits down. High Bit is often wrong, so it counts only if the bits below are clear."""
     spare = pixels.high_bit + 1 - pixels.bits_stored
-    return words >> np.uint16(spare) if spare > 0 and pixels.high_bit < 16 else words
+    if spare <= 0 or pixels.high_bit >= 16 or (words & ((1 << spare) - 1)).any() or not np.ptp(words):
+        return words
+    return words >> np.uint16(spare)
 
 
 def _check(data: bytes, stated: Shape, shape: Shape) -> None:

@@ -13,7 +13,7 @@ from pipeline.imaging.volume import AIR_HU, Mask
 Hounsfield = NDArray[np.int16]
 
 # The top of the ordinary CT scale.
-_DENSEST_HU = 3071
+DENSEST_HU = 3071
 
 
 def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -> None:
@@ -26,7 +26,7 @@ def write_hu(words: Words, pixels: PixelFormat, frame: Frame, out: Hounsfield) -
         out[:, ::-1][np.logical_and.accumulate(padded[:, ::-1], axis=1)] = AIR_HU
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _tables(pixels: PixelFormat, slope: float, intercept: float) -> tuple[Hounsfield, Mask | None]:
     """Two lookup tables by word: its HU, and whether it could be either padding or tissue (or None)."""
     words = np.arange(1 << 16, dtype=np.uint16)
@@ -40,7 +40,7 @@ def _tables(pixels: PixelFormat, slope: float, intercept: float) -> tuple[Hounsf
     if pixels.padding is not None:
         low, high = sorted(whole[list(pixels.padding)])
         declared = ((stored >= low) & (stored <= high)) | ((whole >= low) & (whole <= high))
-        table[declared & ((table > _DENSEST_HU) | (stored != whole))] = AIR_HU
+        table[declared & ((table > DENSEST_HU) | (stored != whole))] = AIR_HU
         padding |= declared
     maybe_padding = padding & (table > AIR_HU)
     return table, maybe_padding if maybe_padding.any() else None

@@ -10,6 +10,7 @@ from pipeline.imaging.volume import AIR_HU
 _CORRUPT_SHARE = 0.08
 # More than the corners outside a round field of view, which are 0.21 of the image.
 _WRONG_SIGN_SHARE = 0.25
+_SOFT_TISSUE_SHARE, _FAT_OR_AIR_SHARE = 0.25, 0.01
 
 
 def lacks_intercept(hu: Hounsfield) -> bool:
@@ -17,8 +18,7 @@ def lacks_intercept(hu: Hounsfield) -> bool:
 
     That peak is soft tissue. Bone cannot mimic it, since its histogram falls steadily from marrow upward.
     """
-    sample = hu[:: max(1, len(hu) // 16), ::4, ::4]
-    sample = sample[sample > AIR_HU]
+    sample = _sample(hu)
     if not sample.size or np.mean(sample < -80) > 0.001:
         return False
     return bool(np.mean(abs(sample - 1025) < 125) > 0.05 + 3 * np.mean(abs(sample - 675) < 125))
@@ -26,8 +26,25 @@ def lacks_intercept(hu: Hounsfield) -> bool:
 
 def has_wrong_sign(hu: Hounsfield) -> bool:
     """Whether much of the scan reads as metal, as fat and lung do when signed values claim to be unsigned."""
+    sample = _sample(hu)
+    return bool(np.count_nonzero(sample > 2900) > _WRONG_SIGN_SHARE * sample.size)
+
+
+def looks_like_hu(hu: Hounsfield) -> bool:
+    """Whether much of the body reads as fat or soft tissue, beside something as dark as fat or air.
+
+    A material map has no negative values, and a windowed or normalised picture has neither in its place.
+    """
+    sample = _sample(hu)
+    body = sample[sample > -500]
+    has_soft_tissue = np.count_nonzero(abs(body) < 150) > _SOFT_TISSUE_SHARE * body.size
+    return bool(has_soft_tissue and np.count_nonzero(sample < -50) > _FAT_OR_AIR_SHARE * sample.size)
+
+
+def _sample(hu: Hounsfield) -> Hounsfield:
+    """Some of the values, without padding."""
     sample = hu[:: max(1, len(hu) // 16), ::4, ::4]
-    return bool(np.count_nonzero(sample > 2900) > _WRONG_SIGN_SHARE * np.count_nonzero(sample > AIR_HU))
+    return sample[sample > AIR_HU]
 
 
 def corrupt_slices(hu: Hounsfield) -> list[int]:

@@ -28,9 +28,8 @@ def read_pixels(stack: Stack, files: Mapping[int, DicomFile]) -> tuple[Hounsfiel
             if index is None:
                 return
             slice_ = stack.slices[index]
-            location = files[slice_.instance].location
             try:
-                words = decode(data, slice_.header, encapsulated=bool(location and location.encapsulated))
+                words = decode(data, files[slice_.instance])
             except MemoryError:
                 raise
             except Exception:  # Each codec has errors of its own.

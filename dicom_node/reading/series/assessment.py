@@ -7,12 +7,13 @@ from enum import StrEnum
 
 from dicom_node.reading.headers.header import Header
 from dicom_node.reading.limits import GIB, MAX_SLICES, MAX_VOLUME_BYTES
-from dicom_node.reading.series.eligibility import Refusal, refuse_frame, refuse_object
+from dicom_node.reading.series.eligibility import Refusal, depth_fault, refuse_frame, refuse_object
 from dicom_node.reading.series.notes import (
     left_out_notes,
     list_reasons,
     phase_notes,
     quality_notes,
+    shared_uid_notes,
     shortfall_notes,
 )
 from dicom_node.reading.series.phases import select_pass
@@ -76,7 +77,7 @@ def assess_series(headers: Sequence[Header]) -> Assessment:
     selections = [select_pass(layout) for layout in group_by_layout(slices)]
     best = max(selections, key=lambda each: (_stack_length_mm(each.stack), each.stack.field_of_view_mm))
     stack = best.stack
-    if reason := _over_limit(stack):
+    if reason := _over_limit(stack) or depth_fault(slice_.header for slice_ in stack.slices):
         return Assessment(Eligibility.UNUSABLE, stack.slices[0].header, reason)
     others = len(slices) - len(stack.slices) - len(best.left_out)
     unwanted = [refusal.reason for refusal in refusals if not refusal.may_be_axial_ct]
@@ -86,7 +87,12 @@ def assess_series(headers: Sequence[Header]) -> Assessment:
         Eligibility.ELIGIBLE,
         stack.slices[0].header,
         stack=stack,
-        notes=(*quality_notes(stack), *phase_notes(best), *left_out_notes(unwanted)),
+        notes=(
+            *quality_notes(stack),
+            *phase_notes(best),
+            *left_out_notes(unwanted),
+            *shared_uid_notes(stack),
+        ),
         missing_images=(*shortfall, *left_out_notes(faults)),
         axial_z_mm=_z_spans(axial, stack),
     )

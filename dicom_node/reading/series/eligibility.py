@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pydicom import uid
@@ -14,6 +15,8 @@ from dicom_node.reading.limits import MAX_MATRIX
 # Gantries tilt by up to 30 degrees.
 STEEPEST_DEGREES = 35
 PIXEL_SPACING_MM = (0.02, 5.0)
+# Enough for the range from air to 1,000 HU.
+_FEWEST_BITS = 11
 
 OWN_RESULT = "a result of spinecad's own"
 _SCOUT = "a scout (localizer) image"
@@ -30,10 +33,19 @@ _IMAGE_TYPES = {
     _PROJECTION: r"(.*[ _])?(MIP|MINIP|VRT|SSD)([ _].*)?|MAX_IP|MIN_IP|MAXIMUM|MINIMUM|PJN|PROJECTION IMAGE"
     r"|(VOLUME|SURFACE)_RENDER",
     _MAP: r"MAT_(SPECIFIC|REMOVED|FRACTIONAL|VALUE_BASED|MODIFIED)|EFF_ATOMIC_NUM|ELECTRON_DENSITY"
-    r"|R?CB[FV]|MTT|TTP|SUBTRACTION|VNCA|IODINE.*",
+    r"|R?CB[FV]|MTT|TTP|SUBTRACTION|VNCA|IODINE.*|GSI MD",
 }
 _PATTERNS = {reason: re.compile(pattern) for reason, pattern in _IMAGE_TYPES.items()}
 _MIP_DESCRIPTION = re.compile(r"(?<![a-z])(mip|minip)s?(?![a-z])", re.IGNORECASE)
+# How Philips and GE describe their maps, whatever the units say: "Iodine no Water[mg/ml*]", "Iodine(Water)".
+_MATERIAL = "(IODINE|WATER|CALCIUM|HAP|FAT)"
+_MAP_LABEL = re.compile(rf"\[(HU\*|MG/ML)|{_MATERIAL} ?\({_MATERIAL}\)", re.IGNORECASE)
+# An original series may be described by what is to be made from it, so these count only in a derived one.
+_MAP_DESCRIPTION = re.compile(
+    r"(?<![A-Z])(IODINE.?(MAP|DENSITY|OVERLAY|REMOVED|NO WATER)|CA(LCIUM)?.?SUPP|VNCA(?![A-Z])|Z.?EFF"
+    r"|EFFECTIVE.?Z|ELECTRON.?DENSITY)",
+    re.IGNORECASE,
+)
 _HOUNSFIELD = re.compile(r"|HU|H\.U\.|HOUND?SFIELD.*|\[HNSF'U\]", re.IGNORECASE)
 
 
@@ -72,6 +84,17 @@ def is_derived(frame: Frame) -> bool:
     return frame.image_type[:1] == ("DERIVED",)
 
 
+def has_unknown_units(frame: Frame) -> bool:
+    """Converters write "unspecified" by default, but an original CT image is in HU (PS3.3 C.8.2.1)."""
+    return frame.units == "US" and frame.image_type[:1] != ("ORIGINAL",)
+
+
+def depth_fault(headers: Iterable[Header]) -> str | None:
+    """Why a stack has too few bits. Some writers give each slice only those that its highest value needs."""
+    most = max(header.pixels.bits_stored for header in headers if header.pixels)
+    return f"Hounsfield units cannot be known from {most} bits stored" if most < _FEWEST_BITS else None
+
+
 def _describe_non_ct(header: Header) -> str:
     if header.tags.get("Manufacturer") == MANUFACTURER:
         return OWN_RESULT
@@ -93,8 +116,11 @@ def _image_type_reason(image_type: list[str] | tuple[str, ...]) -> str | None:
 def _skip_reason(header: Header, frame: Frame) -> str | None:
     if reason := _image_type_reason(frame.image_type):
         return reason
-    if is_derived(frame) and _MIP_DESCRIPTION.search(header.tags.get("SeriesDescription", "")):
+    description = header.tags.get("SeriesDescription", "")
+    if is_derived(frame) and _MIP_DESCRIPTION.search(description):
         return _PROJECTION
+    if _MAP_LABEL.search(description) or (is_derived(frame) and _MAP_DESCRIPTION.search(description)):
+        return _MAP
     if header.pixels and header.pixels.samples != 1:
         return "a colour picture"
     if frame.units != "US" and not _HOUNSFIELD.fullmatch(frame.units):
@@ -122,7 +148,7 @@ def _pixel_fault(header: Header) -> str | None:
     assert pixels is not None, "an object without a pixel format is damaged"
     if max(pixels.rows, pixels.columns) > MAX_MATRIX:
         return f"the matrix is {pixels.rows} x {pixels.columns}; the limit is {MAX_MATRIX} x {MAX_MATRIX}"
-    if pixels.bits_allocated != 16 or not 12 <= pixels.bits_stored <= 16:
+    if pixels.bits_allocated != 16 or pixels.bits_stored > 16:
         return (
             f"Hounsfield units cannot be known from {pixels.bits_stored} bits stored in "
             f"{pixels.bits_allocated}; CT has 12 to 16 in 16"
@@ -147,9 +173,4 @@ def _geometry_fault(frame: Frame) -> str | None:
 def _hu_fault(frame: Frame) -> str | None:
     if not frame.slope or frame.intercept is None:
         return "Hounsfield units cannot be known: Rescale Slope or Rescale Intercept is missing or invalid"
-    # Converters write "unspecified" by default, but an original CT image is in HU (PS3.3 C.8.2.1).
-    if frame.units == "US" and frame.image_type[:1] != ("ORIGINAL",):
-        return (
-            "Hounsfield units cannot be known: the image is not original and its Rescale Type is unspecified"
-        )
     return None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dicom_node.reading.series.phases import PassSelection
+from dicom_node.reading.series.spectral import is_monoenergetic, is_virtual_non_contrast
 from dicom_node.reading.series.stack import Stack
 
 THICKEST_MM = 5.0
@@ -62,6 +63,27 @@ def phase_notes(selection: PassSelection) -> list[str]:
     ]
     if selection.guessed:
         notes.append("Nothing in the headers tells the phases apart, so the slices analysed may mix them.")
+    return notes
+
+
+def shared_uid_notes(stack: Stack) -> list[str]:
+    uids = Counter({each.instance: each.header.sop_instance_uid for each in stack.slices}.values())
+    if not (sharing := sum(count for count in uids.values() if count > 1)):
+        return []
+    return [
+        f"{count_images(sharing)} have no SOP Instance UID of their own, so an archive may not keep them all "
+        "and a viewer may draw marks on the wrong one."
+    ]
+
+
+def spectral_notes(stack: Stack) -> list[str]:
+    notes = []
+    if is_virtual_non_contrast(stack.slices[0].header, stack.slices[0].frame):
+        notes.append("Virtual non-contrast images lack some of the calcium in bone: lesions may be missed.")
+    if energies := sorted({each.frame.energy_kev for each in stack.slices if each.frame.energy_kev}):
+        notes.append(f"Virtual monoenergetic images at {' and '.join(f'{kev:g}' for kev in energies)} keV.")
+    elif is_monoenergetic(stack.slices[0].frame):
+        notes.append("Virtual monoenergetic images of an energy that is not stated: bone may be misjudged.")
     return notes
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicom_node.reading.series.eligibility import is_derived
+from dicom_node.reading.series.spectral import energy_distance
 from dicom_node.reading.series.stack import Slice, Stack, heights_mm
 from pipeline.imaging.geometry import GAP_RATIO, Floats
 
@@ -62,7 +63,7 @@ def select_pass(slices: Sequence[Slice]) -> PassSelection:
 def _acquisition_key(slice_: Slice) -> Hashable:
     frame = slice_.frame
     thickness = frame.thickness_mm and round(frame.thickness_mm, 1)
-    return frame.acquisition_number, frame.phase, frame.kernel, frame.image_type, thickness
+    return frame.acquisition_number, frame.phase, frame.energy_kev, frame.kernel, frame.image_type, thickness
 
 
 def _by_uid(slice_: Slice) -> tuple[int, str, int]:
@@ -79,11 +80,11 @@ def _by_time(slice_: Slice) -> tuple[Any, ...]:
 
 
 def _preference(members: Indices, slices: Sequence[Slice], heights: Floats) -> tuple[Any, ...]:
-    """The sort key of a pass: longest, lossless, original, thinnest, then earliest (least contrast)."""
+    """The sort key of a pass: longest, usual energy, lossless, original, thinnest, then earliest."""
     first = min((slices[index] for index in members), key=_by_time)
     thickness = first.frame.thickness_mm
     length = sum(high - low for low, high in _covered_spans(heights[members], thickness))
-    quality = (first.header.lossy, is_derived(first.frame), thickness or np.inf)
+    quality = (energy_distance(first.frame), first.header.lossy, is_derived(first.frame), thickness or np.inf)
     acquisition_order = (first.frame.acquisition_number or 0, first.frame.acquisition_time, first.frame.phase)
     return -round(length), quality, acquisition_order, _by_number(first)
 

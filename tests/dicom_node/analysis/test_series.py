@@ -146,6 +146,21 @@ def test_another_protocol_gives_the_same_lesions(whole, model, expected, tmp_pat
         assert np.average(hu, weights=voxel_ml) == pytest.approx(lesion.measurements.mean_hu, abs=1)
 
 
+def test_a_series_at_40_kev_gives_the_lesions_of_a_conventional_one(stretch, model, expected, tmp_path):
+    # Not the conversion's own curve: it rises from water, and ends where a 12-bit scale does.
+    at_40_kev = Volume(
+        np.minimum(stretch.hu + 1.3 * stretch.hu.clip(0), 3071).astype(np.int16), stretch.geometry
+    )
+    datasets = as_datasets(at_40_kev, SeriesDescription="MonoE 40keV[HU]")
+    findings = analyse_series(save(datasets, tmp_path), model).findings
+    focus, usual = (each.lesions[distances_mm(each, FOCUS_LPS_MM).argmin()] for each in (findings, expected))
+    assert distances_mm(findings, FOCUS_LPS_MM).min() < 5
+    assert focus.measurements.mean_hu == pytest.approx(usual.measurements.mean_hu, rel=0.15)
+    assert not focus.measurements.possible_bone_island
+    assert (findings.pattern, findings.not_examined) == ("focal", expected.not_examined)
+    assert "40 keV" in findings.notes[0]
+
+
 def test_a_short_stretch_is_analysed_and_shows_the_focus(whole, model, tmp_path):
     short = part(whole, abs(whole.geometry.heights_mm - FOCUS_LPS_MM[2]) < 25)
     findings = analyse_series(save(as_datasets(short), tmp_path), model).findings

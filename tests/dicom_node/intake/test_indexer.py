@@ -165,3 +165,29 @@ def test_an_mr_object_among_the_ct_is_indexed_for_what_it_is(stores, tmp_path):
     send(stores, tiny_series(tmp_path / "mr", 1, **MR).files)
     index(stores)
     assert [row.has_ct for row in table(stores.database, "series")] == [False]
+
+
+def current_positions(stores):
+    rows = [row for row in table(stores.database, "instances") if row.current]
+    return sorted(row.header["frames"][0]["position_lps_mm"][2] for row in rows)
+
+
+@pytest.mark.parametrize("transfers", ["one", "one for each"])
+def test_slices_that_share_a_uid_are_all_kept_and_once_however_often_they_come(
+    stores, series, tmp_path, transfers
+):
+    numbers = {"InstanceNumber": 1} if transfers == "one" else {}
+    files = series.edited(tmp_path / "shared", SOPInstanceUID="1.2.3", **numbers).files
+    for order in (files, files[::-1]):
+        for part in [order] if transfers == "one" else [[file] for file in order]:
+            send(stores, part)
+            index(stores)
+        assert current_positions(stores) == [0, 2, 4]
+    assert len(table(stores.database, "instances")) == 3
+
+
+def test_an_image_that_comes_again_at_a_corrected_position_replaces_the_first(stores, series, tmp_path):
+    send(stores, series.files)
+    send(stores, series.edited(tmp_path / "moved", ImagePositionPatient=[0, 0, -2]).files[:1])
+    index(stores)
+    assert current_positions(stores) == [-2, 2, 4]

@@ -51,6 +51,11 @@ def test_of_five_reconstructions_one_is_chosen_and_the_others_say_why():
         ({"missing": [9]}, "has no missing slices"),
         ({"LossyImageCompression": "01"}, "has no lossy compression"),
         ({"ImageType": ["DERIVED", "SECONDARY"]}, "is an original"),
+        ({"SeriesDescription": "MonoE 40keV[HU]", "thickness_mm": 1}, "is nearer in energy"),
+        ({"SeriesDescription": "Mono 140 keV", "thickness_mm": 1}, "is nearer in energy"),
+        ({"SeriesDescription": "70 keV"}, "is conventional CT"),
+        ({"SeriesDescription": "Abd VNC", "thickness_mm": 1}, "is not virtual non-contrast"),
+        ({"RescaleType": "US", "ImageType": ["DERIVED"], "thickness_mm": 1}, "known to be in Hounsfield"),
         ({"thickness_mm": 7.5}, "has slices of 5 mm or less"),
         ({"z_mm": (10, 45), "thickness_mm": 1}, "covers more of the patient"),
         ({"z_mm": (10, 12), "thickness_mm": 1}, "is more than a few slices"),
@@ -152,3 +157,12 @@ def test_the_manual_lists_every_tag_and_its_example_works(study):
     assert tuple(re.findall(r"`([A-Z]\w+)`", manual.split("Rules can use")[1])) == RULE_TAGS
     example = tomllib.loads(manual.split("```toml")[1].split("```")[0])
     assert chosen(study, **example["choice"]) == [1]
+
+
+def test_of_monoenergetic_series_the_one_nearest_to_70_kev_is_chosen():
+    best_first = ["74 keV", "60 keV", "100 keV", "50 keV", "40 keV", "unstated"]
+    assessments = [
+        series(9 - rank, (0, 25), SeriesDescription=energy, ImageType=["ORIGINAL", "PRIMARY", "AXIAL", "VMI"])
+        for rank, energy in enumerate(best_first)
+    ]
+    assert [chosen(assessments[rank:]) for rank in range(5)] == [[9], [8], [7], [6], [5]]

@@ -87,6 +87,12 @@ def test_a_matrix_that_is_not_the_pixels_own_is_refused(paths, syntax):
         read_scan(paths[:2])
 
 
+@pytest.mark.parametrize("matrix", [(32, 39), (32, 38), (31, 39), (30, 30)])
+def test_too_few_columns_are_not_taken_for_spare_bytes(paths, matrix):
+    with pytest.raises(NoScan, match=r"000.dcm is corrupt"):
+        read_scan([claim(paths[0], Rows=matrix[0], Columns=matrix[1])])
+
+
 def test_a_broken_last_slice_is_stated_as_not_examined(paths):
     paths[-1].write_bytes(paths[-1].read_bytes()[:-500])
     assert [part.z_mm for part in read_scan(paths).left_out] == [(16.25, 18.75)]

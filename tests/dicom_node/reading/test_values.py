@@ -4,7 +4,9 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from pydicom import uid
+from pynetdicom.dsutils import split_dataset
 
 from dicom_node.reading.formats import LOSSLESS_SYNTAXES, LOSSY_SYNTAXES
 from dicom_node.reading.scan import NoScan, read_scan
@@ -21,6 +23,7 @@ from tests.dicom_node.reading.variants import (
     transcode,
     words,
 )
+from tests.peers.raw_scu import RawScu
 
 VOLUME = small_volume([0, 2.5, 5])
 STORAGE = {
@@ -78,6 +81,52 @@ def test_stored_bits_may_lie_at_the_top_of_the_word(tmp_path):
     for dataset in datasets:
         dataset.PixelData, dataset.HighBit = (words(dataset) << 4).tobytes(), 15
     assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+@pytest.mark.parametrize("storage", STORAGE)
+@pytest.mark.parametrize("high_bit", [0, 7, 11, 15, 16])
+def test_a_wrong_high_bit_changes_nothing(tmp_path, storage, high_bit):
+    datasets = stored_as(**STORAGE[storage])
+    for dataset in datasets:
+        dataset.HighBit = high_bit
+    assert_same(read_scan(save(datasets, tmp_path)).volume, VOLUME)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEGLSLossless, uid.RLELossless])
+def test_bits_stored_may_follow_each_slices_highest_value(tmp_path, syntax):
+    volume = small_volume(np.arange(4) * 2.5)
+    datasets = as_datasets(volume)
+    for dataset, hu, highest in zip(datasets, volume.hu, [-990, -20, 1000, 1600], strict=True):
+        np.minimum(hu, highest, out=hu)
+        store(dataset, hu, signed=False, bits=int(hu.max() + 1024).bit_length())
+    assert [dataset.BitsStored for dataset in datasets] == [6, 10, 11, 12]
+    scan = read_scan(transcode(save(datasets, tmp_path), syntax))
+    assert_same(scan.volume, volume)
+    assert scan.missing_images == ()
+
+
+@pytest.mark.parametrize("multi_frame", [False, True])
+@pytest.mark.parametrize("spare", [bytes(2048), np.random.default_rng(0).bytes(128)], ids=["zeros", "junk"])
+def test_spare_bytes_in_pixel_data_and_after_it_are_ignored(tmp_path, spare, multi_frame):
+    datasets = [as_enhanced(as_datasets(VOLUME))] if multi_frame else as_datasets(VOLUME)
+    for dataset in datasets:
+        dataset.PixelData += spare
+    paths = save(datasets, tmp_path)
+    for path in paths:
+        path.write_bytes(path.read_bytes() + spare)
+    assert_same(read_scan(paths).volume, VOLUME)
+
+
+@pytest.mark.parametrize("bare", [False, True])
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.JPEGLossless])
+def test_a_command_set_that_was_left_in_the_file_is_skipped(tmp_path, syntax, bare):
+    paths = transcode(save(as_datasets(VOLUME), tmp_path), syntax)
+    for path in paths:
+        content, at = path.read_bytes(), split_dataset(path)[1]
+        # Without the file's meta information, a compressed syntax cannot be known.
+        start = b"" if bare and not syntax.is_compressed else content[:at]
+        path.write_bytes(start + RawScu().command_set() + content[at:])
+    assert_same(read_scan(paths).volume, VOLUME)
 
 
 def test_each_slice_has_its_own_rescale(tmp_path):
@@ -206,7 +255,6 @@ def test_an_original_with_unspecified_units_is_taken_and_says_so(tmp_path, units
         {"RescaleSlope": None},
         {"RescaleSlope": 0},
         {"RescaleIntercept": ""},
-        {"RescaleType": "US", "ImageType": ["DERIVED", "SECONDARY"]},
         {"BitsStored": 8, "HighBit": 7},
         {"RescaleIntercept": 1024},
     ],
@@ -216,6 +264,36 @@ def test_a_scan_whose_hu_cannot_be_known_is_not_read(tmp_path, attributes):
     with pytest.raises(NoScan, match="Hounsfield units cannot be known") as caught:
         read_scan(save(as_datasets(VOLUME, **attributes), tmp_path))
     assert not caught.value.skipped
+
+
+def written_by_simpleitk(values, folder):
+    writer, image = sitk.ImageFileWriter(), sitk.GetImageFromArray(values.astype(np.int16))
+    writer.KeepOriginalImageUIDOn()
+    for z in range(len(values)):
+        section = image[:, :, z]
+        tags = {"0008|0060": "CT", "0008|0008": r"DERIVED\SECONDARY", "0020|0032": rf"0\0\{z}"}
+        for tag, value in (tags | {"0020|000d": "1.2.3", "0020|000e": "1.2.4"}).items():
+            section.SetMetaData(tag, value)
+        writer.SetFileName(folder / f"{z}.dcm")
+        writer.Execute(section)
+    assert pydicom.dcmread(folder / "0.dcm").RescaleType == "US"
+    return sorted(folder.iterdir())
+
+
+def test_a_derived_series_with_unspecified_units_is_taken_if_it_looks_like_ct(tmp_path):
+    scan = read_scan(written_by_simpleitk(VOLUME.hu, tmp_path))
+    np.testing.assert_array_equal(scan.volume.hu, VOLUME.hu)
+    assert scan.notes == ("Rescale Type is unspecified; the values were taken as Hounsfield units.",)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [VOLUME.hu.clip(-160, 240) * 0.6 + 96, VOLUME.hu.clip(0), (VOLUME.hu + 400) * 2, VOLUME.hu / 1000],
+    ids=["windowed", "a material map", "standardised", "normalised"],
+)
+def test_a_derived_series_with_unspecified_units_is_not_taken_otherwise(tmp_path, values):
+    with pytest.raises(NoScan, match="its values are not those of CT"):
+        read_scan(written_by_simpleitk(values, tmp_path))
 
 
 def test_a_map_is_known_by_its_real_world_units(tmp_path):
