@@ -16,7 +16,8 @@ RUN /opt/spinecad/bin/pip install --no-cache-dir "/src[postgresql,s3]"
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home spinecad && install -d -o spinecad -g spinecad -m 0700 /data
 COPY --from=build /opt/spinecad /opt/spinecad
-ENV PATH=/opt/spinecad/bin:$PATH SPINECAD_DATA=/data
+# With SPINECAD_IN_CONTAINER, `serve` refuses to start until `host` says where to listen.
+ENV PATH=/opt/spinecad/bin:$PATH SPINECAD_DATA=/data SPINECAD_IN_CONTAINER=1
 USER 10001
 VOLUME /data
 EXPOSE 11112 11180

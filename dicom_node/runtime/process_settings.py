@@ -1,8 +1,13 @@
 """Operating-system settings that keep an analysis from slowing or killing other processes."""
 
+import ctypes
 import os
+import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
+
+_PR_SET_PDEATHSIG = 1
 
 
 def stop_threads_spinning() -> None:
@@ -12,6 +17,12 @@ def stop_threads_spinning() -> None:
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def die_with_parent() -> None:
+    """Have Linux kill this process when the thread that started it ends, even if it is frozen."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def die_first_when_memory_runs_out() -> None:

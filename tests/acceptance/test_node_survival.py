@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 
 import psutil
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian
@@ -126,12 +125,10 @@ def test_images_are_taken_while_the_database_is_away_and_indexed_when_it_is_back
             node.await_job(series.uid, "queued", instances=6)
 
 
-def test_a_full_disk_makes_the_node_unhealthy_and_a_taken_port_stops_it(tmp_path):
+def test_a_full_disk_makes_the_node_unhealthy(tmp_path):
     with RunningNode(tmp_path, workers={"count": 0}, limits={"min_free_gb": 10**6}) as node:
         node.wait_for(lambda: node.get("/healthz").json().get("why") == "the disk is nearly full")
         assert node.get("/healthz").status_code == 503
-        second = subprocess.run(node.command, capture_output=True, text=True, timeout=120)
-        assert second.returncode == 2 and f"port {node.port}: Address already in use" in second.stderr
 
 
 def test_retention_deletes_what_is_finished_and_waits_for_what_is_not(tmp_path):

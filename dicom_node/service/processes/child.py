@@ -19,6 +19,7 @@ from dicom_node.config.location import ConfigError
 from dicom_node.config.settings import Settings
 from dicom_node.runtime import garbage_collection
 from dicom_node.runtime.logs import log_fault, set_up_logs
+from dicom_node.runtime.process_settings import die_with_parent
 from dicom_node.runtime.shared_status import FIRST_WORKER, ProcessStatus, map_statuses
 from pipeline.model.info import ModelError
 
@@ -58,6 +59,7 @@ def main(role: str) -> int:
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     # Ctrl-C reaches every process, and it is the supervisor that decides in which order they stop.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    die_with_parent()
     settings, status_fd, index, listener_fd = pickle.load(sys.stdin.buffer)
     process_statuses = map_statuses(status_fd, FIRST_WORKER + settings.workers.count)
     threading.Thread(target=_beat, args=(process_statuses[index],), daemon=True).start()

@@ -1,6 +1,5 @@
 """Starting and stopping a node."""
 
-import errno
 import os
 import secrets
 import signal
@@ -12,10 +11,9 @@ from contextlib import ExitStack
 from typing import Self
 
 import structlog
-from pydantic import IPvAnyAddress
 
 from dicom_node.config.location import ConfigError
-from dicom_node.config.settings import DEFAULT_WEB_PORT, Settings
+from dicom_node.config.settings import Settings
 from dicom_node.network.tls import tls_context, web_tls_context
 from dicom_node.runtime import shared_status
 from dicom_node.runtime.loops import repeat_in_thread
@@ -25,6 +23,7 @@ from dicom_node.runtime.stores import open_stores
 from dicom_node.service.agreement.in_database import HEARTBEAT_S, Registration
 from dicom_node.service.agreement.in_folder import registered_in_folder
 from dicom_node.service.agreement.shared_settings import SharedSettings, shared_settings
+from dicom_node.service.supervision.ports import check_reachable, listen, listen_for_web
 from dicom_node.service.supervision.watchdog import Watchdog
 from dicom_node.service.supervision.worker_watchdog import WorkerWatchdog
 from storage.database import UNAVAILABLE, Database
@@ -110,6 +109,8 @@ class Node:
 
     def _prepare(self) -> None:
         settings = self.settings
+        if not self._workers_only:
+            check_reachable(settings)
         model_config = configured_model(settings)
         if settings.tls:
             tls_context(settings.tls, server=True)
@@ -126,8 +127,8 @@ class Node:
         )
         ports = {}
         if not self._workers_only:
-            dicom = self._resources.enter_context(_listen("port", settings.host, settings.port))
-            web = self._resources.enter_context(_listen("web.port", settings.web.host, settings.web.port))
+            dicom = self._resources.enter_context(listen("port", settings.host, settings.port))
+            web = self._resources.enter_context(listen_for_web(settings.web))
             self.port, self.web_port = dicom.getsockname()[1], web.getsockname()[1]
             ports = {"ae_title": settings.ae_title, "host": str(settings.host), "port": self.port}
             ports["web_port"] = self.web_port
@@ -166,18 +167,3 @@ def run_until_signalled(node: Node) -> None:
     log.info("stopped")
     if node.refusal:
         raise node.refusal
-
-
-def _listen(key: str, host: IPvAnyAddress, port: int | None) -> socket.socket:
-    """Open a listening socket. None means the default web port, or any free one if that is taken."""
-    family = socket.AF_INET6 if ":" in str(host) else socket.AF_INET
-    address = (str(host), DEFAULT_WEB_PORT if port is None else port)
-    try:
-        return socket.create_server(address, family=family, backlog=512, dualstack_ipv6=str(host) == "::")
-    except OSError as error:
-        if port is None and error.errno == errno.EADDRINUSE:
-            log.warning("the default web port is in use, so another is taken", port=DEFAULT_WEB_PORT)
-            return _listen(key, host, 0)
-        raise ConfigError(
-            f"{key}: cannot listen on {host} port {address[1]}: {os.strerror(error.errno or 0)}"
-        ) from error
