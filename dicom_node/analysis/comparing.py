@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicom_node.results.document.composing import compose
-from dicom_node.results.document.patient_and_study import clean_study
+from dicom_node.results.document.patient_and_study import StudyAttributes, clean_study
 from dicom_node.results.document.prior import Prior, PriorLesion, written_date
 from dicom_node.results.document.prior_spine import PriorSpine
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings, Verdict
@@ -18,6 +18,7 @@ from dicom_node.runtime.logs import log_fault
 from pipeline.comparison import AnalysedScan, compare
 from pipeline.findings import Change, ChangeKind, Findings, Lesion, Registration
 from pipeline.imaging.volume import Volume
+from pipeline.lesions.bone_island import without_bone_island_flag
 from pipeline.study.alignment import SAME_VERTEBRA_MM
 from pipeline.study.lesions import StudyLesion
 
@@ -43,9 +44,7 @@ def compose_compared(
         return compose(series, source, missing_images)
 
     def refused(reason: str) -> ResultDocument:
-        date = written_date(prior.study.get("StudyDate", ""))
-        named = f"the scan of {date}" if date else "the prior scan"
-        return compose(series, source, missing_images, not_compared=f"{named} was not used, as {reason}")
+        return compose(series, source, missing_images, not_compared=why_not_used(prior.study, reason))
 
     if reason := why_no_prior_of(clean_study(source.dataset), prior.study):
         return refused(reason)
@@ -65,6 +64,11 @@ def compose_compared(
     except Exception as error:  # The scan's own findings are worth sending all the same.
         log_fault("comparison failed", error)
         return refused(f"the comparison failed ({type(error).__name__})")
+
+
+def why_not_used(prior: StudyAttributes, reason: str) -> str:
+    date = written_date(prior["StudyDate"])
+    return f"{f'the CT of {date}' if date else 'the prior CT'} was not used, as {reason}"
 
 
 def _compare_each(
@@ -93,6 +97,8 @@ def _compare_each(
         refusal = findings.comparison.refusal if findings.comparison else None
         change = lesion.change or Change(ChangeKind.NOT_COMPARED, reason=refusal)
         number = change.prior_number
+        if change.kind in (ChangeKind.NEW, ChangeKind.LARGER):  # Which a bone island would not be.
+            lesion = without_bone_island_flag(lesion)
         return replace(
             lesion,
             change=replace(

@@ -4,9 +4,10 @@ import re
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dicom_node.analysis.prior_folder import PriorFolder
 from dicom_node.analysis.series import Analysis, analyse_series, not_analysed
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.reading.folder import FolderContents, FolderSeries
@@ -15,7 +16,8 @@ from dicom_node.reading.series.eligibility import OWN_RESULT
 from dicom_node.reading.series.notes import list_reasons
 from dicom_node.reading.source import Source
 from dicom_node.results import wording
-from dicom_node.results.folder import write_folder
+from dicom_node.results.document.findings_codec import LEAST_SCORE
+from dicom_node.results.folder import write_document, write_folder
 from pipeline.findings import Findings
 from pipeline.model.folder import Model
 
@@ -34,10 +36,11 @@ class SeriesSummary:
     """What is printed for one series. It omits the volume, to save memory."""
 
     findings: Findings
+    title: str
     lines: tuple[str, ...]
     """Sentences that say what was examined, and the notes on the input."""
     shortfalls: tuple[str, ...] = ()
-    """Sentences about what should have been examined and was not."""
+    """Sentences about what should have been examined or compared, and was not."""
 
 
 def make_tasks(contents: FolderContents, out: Path) -> list[SeriesTask]:
@@ -71,26 +74,45 @@ def make_tasks(contents: FolderContents, out: Path) -> list[SeriesTask]:
 
 
 def run_task(
-    task: SeriesTask, model: Model, threshold: float | None, on_stage: Callable[[str], None]
+    task: SeriesTask,
+    model: Model,
+    threshold: float | None,
+    on_stage: Callable[[str], None],
+    priors: PriorFolder | None = None,
 ) -> SeriesSummary:
     """Analyse one series and write its result. Any error but a failed write gives "not analysed"."""
+    threshold = model.info.choose_threshold(threshold)
     try:
-        analysis = _analyse(task, model, threshold, on_stage)
-        on_stage("write")
-        source, volume, findings = analysis.source, analysis.volume, analysis.findings
-        kinds = () if analysis.skipped else tuple(ObjectKind)
-        result = write_folder(task.folder, source, volume, findings, kinds)
+        # As in the node, a comparison may mark candidates under the threshold.
+        analysis = _analyse(task, model, min(threshold, LEAST_SCORE) if priors else threshold, on_stage)
+        source, volume, findings = (
+            analysis.source,
+            analysis.volume,
+            replace(analysis.findings, threshold=threshold),
+        )
+        if priors and source and volume and findings.reason is None:
+            document = priors.compare(source, volume, findings, on_stage)
+            on_stage("write")
+            result = write_document(task.folder, document, [(source, volume)])
+        else:
+            on_stage("write")
+            kinds = () if analysis.skipped else tuple(ObjectKind)
+            result = write_folder(task.folder, source, volume, findings, kinds)
     except OSError:
         raise
     except Exception as error:
         traceback.print_exc()
         findings = not_analysed(f"spinecad failed on this series ({type(error).__name__})", model, threshold)
         write_folder(task.folder, Source(task.series.files[0].dataset()), None, findings, ())
-        return SeriesSummary(findings, ())
+        return SeriesSummary(findings, wording.title(findings), ())
     if source is None or findings.reason is not None:
-        return SeriesSummary(findings, tuple(wording.all_notes(findings)))
-    lines = f"{wording.examined(result)} {wording.scope(findings)}", *wording.input_notes(result)
-    return SeriesSummary(result.findings, lines, tuple(wording.shortfalls(result)))
+        return SeriesSummary(findings, wording.title(findings), tuple(wording.all_notes(findings)))
+    lines = [*wording.closing(result), f"{wording.examined(result)} {wording.scope(findings)}"]
+    lines += filter(None, [wording.compared(result.document), *wording.input_notes(result)])
+    shortfalls = filter(None, [*wording.shortfalls(result), wording.not_compared_notice(result.document)])
+    return SeriesSummary(
+        result.findings, wording.title_with_change(result.document), tuple(lines), tuple(shortfalls)
+    )
 
 
 def _analyse(

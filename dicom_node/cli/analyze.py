@@ -28,6 +28,10 @@ def analyze(
             help="The folder for the results; with several series, a subfolder each.", file_okay=False
         ),
     ],
+    prior: Annotated[
+        Path | None,
+        typer.Option(help="A folder with an earlier CT of the patient, to compare with.", exists=True),
+    ] = None,
     model: Annotated[
         Path | None, typer.Option(help="A model's folder, in place of the shipped model.", file_okay=False)
     ] = None,
@@ -41,7 +45,7 @@ def analyze(
         ),
     ] = None,
 ) -> None:
-    """Analyse the CT in a folder, with no server. Exits 0 if at least one series was analysed."""
+    """Analyse the CT in a folder, with no server. Exits 0 if a series was analysed, and compared if asked."""
     with garbage_collection.loading():
         from dicom_node.cli.analyze_output import Display
         from dicom_node.reading.folder import find_series
@@ -49,11 +53,13 @@ def analyze(
 
     with Display() as display:
         contents = find_series(path, on_file=display.count_file)
-        display.unreadable(contents.unreadable)
+        earlier = find_series(prior, on_file=display.count_file) if prior else None
+        display.unreadable(contents.unreadable | (earlier.unreadable if earlier else {}))
 
         display.status("Loading the model")
         with garbage_collection.loading():
             from dicom_node.analysis import folder
+            from dicom_node.analysis.prior_folder import PriorFolder
             from pipeline.model import load_model
 
         try:
@@ -61,13 +67,15 @@ def analyze(
             out.mkdir(parents=True, exist_ok=True)
             tasks = folder.make_tasks(contents, out)
             reasons = [] if tasks else [folder.write_no_series_result(contents, out, loaded, threshold)]
+            priors, compared = PriorFolder(earlier, loaded, threshold) if earlier else None, 0
             for number, task in enumerate(tasks, 1):
-                summary = folder.run_task(task, loaded, threshold, display.stages(number, len(tasks)))
+                summary = folder.run_task(task, loaded, threshold, display.stages(number, len(tasks)), priors)
                 display.result(task, summary)
+                compared += summary.findings.comparison is not None
                 if summary.findings.reason is not None:
                     reasons.append(summary.findings.reason)
         except (ModelError, OSError) as error:
             display.error(str(error))
             raise typer.Exit(2) from error
-        display.summary(len(tasks), reasons)
-    raise typer.Exit(0 if len(reasons) < len(tasks) else 1)
+        display.summary(len(tasks), reasons, compared if prior else None)
+    raise typer.Exit(0 if (compared if prior else len(reasons) < len(tasks)) else 1)

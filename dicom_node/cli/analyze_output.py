@@ -61,7 +61,7 @@ class Display:
         header, findings = task.series.assessment.header, summary.findings
         name = f"Series {header.tags.get('SeriesNumber', header.series_uid)}"
         self._say(self._out, ", ".join(filter(None, [name, header.tags.get("SeriesDescription")])), "bold")
-        title = ": ".join(filter(None, [wording.title(findings), findings.reason]))
+        title = ": ".join(filter(None, [summary.title, findings.reason]))
         self._say(self._out, title, "bold red" if findings.missing_images else _STYLES[findings.outcome])
         if findings.pattern == "diffuse":
             self._out.print(_vertebra_table(findings))
@@ -75,12 +75,16 @@ class Display:
         for line in (*summary.lines, f"Written to {task.folder}", ""):
             self._say(self._out, line)
 
-    def summary(self, count: int, reasons: Sequence[str]) -> None:
+    def summary(self, count: int, reasons: Sequence[str], compared: int | None = None) -> None:
         """Print the last line. `reasons` says why each failed series failed, or that none was found."""
         if len(reasons) >= count:
             self.error(f"nothing was analysed: {list_reasons(reasons)}")
-        else:
-            self._say(self._out, f"Analysed {count - len(reasons)} of {count} series. {wording.DISCLAIMER}")
+            return
+        done = f"Analysed {count - len(reasons)} of {count} series"
+        done += "" if compared is None else f", and compared {compared}"
+        self._say(self._out, f"{done}. {wording.DISCLAIMER}")
+        if compared == 0:
+            self.error("nothing was compared with the prior")
 
     def error(self, message: str) -> None:
         self._say(self._errors, f"Error: {message}", "red")
@@ -97,7 +101,7 @@ class Display:
 def _table(*headings: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     for heading in headings:
-        table.add_column(heading, justify="left" if heading in ("Site", "Level") else "right")
+        table.add_column(heading, justify="left" if heading in ("Site", "Level", "Change") else "right")
     return table
 
 
@@ -112,17 +116,28 @@ def _vertebra_table(findings: Findings) -> Table:
 
 
 def _lesion_table(lesions: Sequence[Lesion]) -> Table:
-    table = _table("#", "Site", "Size mm", "ml", "Mean HU", "Max HU", "Prob.", "Centre LPS mm")
-    for lesion in lesions:
-        measured = lesion.measurements
-        table.add_row(
-            str(lesion.number),
-            wording.site(lesion),
-            wording.diameters(lesion).replace(" ", ""),
-            wording.millilitres(measured.volume_ml),
-            f"{measured.mean_hu:.0f}",
-            f"{measured.max_hu:.0f}",
-            wording.probability(lesion),
-            ", ".join(str(round(mm)) for mm in lesion.centre_lps_mm),
-        )
+    rows = [_lesion_cells(lesion) for lesion in lesions]
+    table = _table(*rows[0])
+    for row in rows:
+        table.add_row(*row.values())
     return table
+
+
+def _lesion_cells(lesion: Lesion) -> dict[str, str]:
+    """By heading. To fit 80 columns, the change takes the place of the maximum and the centre."""
+    measured, change = lesion.measurements, lesion.change
+    was_ml = wording.millilitres(change.prior_volume_ml) if change and change.prior_volume_ml else ""
+    cells = {
+        "#": str(lesion.number),
+        "Change": wording.change_word(change.kind) if change else None,
+        "Site": wording.site(lesion),
+        "Size mm": wording.diameters(lesion).replace(" ", ""),
+        "Was ml": was_ml if change else None,
+        "ml": wording.millilitres(measured.volume_ml),
+        "Mean HU": f"{measured.mean_hu:.0f}",
+        "Max HU": None if change else f"{measured.max_hu:.0f}",
+        "Prob.": wording.probability(lesion),
+        "Was #": str(change.prior_number or "") if change else None,
+        "Centre LPS mm": None if change else ", ".join(str(round(mm)) for mm in lesion.centre_lps_mm),
+    }
+    return {heading: cell for heading, cell in cells.items() if cell is not None}

@@ -8,8 +8,10 @@ import numpy as np
 
 from dicom_node.results import wording
 from dicom_node.results.document.findings_codec import score_of
+from dicom_node.results.document.result_document import ResultDocument
+from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.result import Result
-from pipeline.findings import Findings
+from pipeline.findings import Change, Findings
 from pipeline.study.lesions import StudyLesion
 
 FORMAT_VERSION = 1
@@ -37,6 +39,7 @@ def findings_json(result: Result) -> str:
         **_coverage(findings),
         "neck_in_view": findings.neck_in_view,
         "total_volume_ml": findings.total_volume_ml,
+        **_comparison(document),
         "lesions": [_lesion(result, lesion) for lesion in result.lesions],
         "vertebrae": [
             asdict(vertebra) | {"involved_percent": involved}
@@ -54,6 +57,40 @@ def findings_json(result: Result) -> str:
         "seconds": findings.seconds,
     }
     return json.dumps(said, indent=2, allow_nan=False, default=np.generic.item) + "\n"
+
+
+def _comparison(document: ResultDocument) -> dict[str, Any]:
+    prior = document.prior
+    return {
+        "prior": prior and {"study_uid": prior.study_uid, "study_date": prior.study_date or None},
+        "not_compared_reason": document.not_compared,
+        "volume_trend": [
+            {"study_date": each.study_date or None, "volume_ml": each.volume_ml}
+            for each in volume_trend(document)
+        ],
+        "resolved": [
+            {
+                "prior_number": each.prior_number,
+                "prior_volume_ml": each.prior_volume_ml,
+                "centre_lps_mm": each.centre_lps_mm,
+                "series_uid": document.series[each.series_index].series_uid,
+                **{name: getattr(each.place, name) for name in ("level", "region", "side", "part", "site")},
+                "tracking_uid": prior and prior.lesions[each.prior_number].tracking_uid,
+            }
+            for each in wording.resolved_lesions(document.findings)
+        ],
+    }
+
+
+def _change(change: Change | None) -> dict[str, Any]:
+    return {
+        "change": change and change.kind,
+        "prior_volume_ml": change and change.prior_volume_ml,
+        "prior_number": change and change.prior_number,
+        "not_compared_reason": change and change.reason,
+        "marked_by_comparison": bool(change and change.marked_by_comparison),
+        "rejected_before": bool(change and change.rejected_before),
+    }
 
 
 def _coverage(findings: Findings) -> dict[str, Any]:
@@ -97,4 +134,5 @@ def _lesion(result: Result, lesion: StudyLesion) -> dict[str, Any]:
         "frame_number": image.frame_number,
         "sop_instance_uid": image.sop_instance_uid,
         "tracking_uid": result.tracking_uid(lesion),
+        **_change(lesion.change),
     }

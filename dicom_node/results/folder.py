@@ -1,7 +1,7 @@
 """Writing the result of one series into a folder, for `spinecad analyze`."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from io import BytesIO
 from pathlib import Path
@@ -14,10 +14,10 @@ from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.source import Source
 from dicom_node.results.document.composing import compose
-from dicom_node.results.document.result_document import SeriesFindings
+from dicom_node.results.document.result_document import ResultDocument, SeriesFindings
 from dicom_node.results.elements import attributes_of
 from dicom_node.results.files import build_files
-from dicom_node.results.result import Result
+from dicom_node.results.result import Result, SourceScan
 from dicom_node.results.result_file import FINDINGS_JSON, ResultFile
 from pipeline.findings import Findings
 from pipeline.imaging.threads import in_threads
@@ -35,16 +35,25 @@ def write_folder(
     findings: Findings,
     kinds: Collection[ObjectKind] = tuple(ObjectKind),
 ) -> Result:
-    """Write the DICOM objects, a PNG of each picture, and last findings.json.
-
-    A series that is not CT gets only findings.json. An earlier result in the folder is removed, so that its
-    SEG cannot be mistaken for this result's.
-    """
+    """Write the result of one series' findings. A series that is not CT gets only findings.json."""
     scans = [(source, volume)] if source else []
     source = source or Source(pydicom.Dataset())
     document = compose([SeriesFindings.of(source, findings)], source)
     is_ct = attributes_of(source.dataset).text("SOPClassUID") in CT_SOP_CLASSES
-    *objects, last = build_files(document, scans, kinds if is_ct else ())
+    return write_document(folder, document, scans, kinds if is_ct else ())
+
+
+def write_document(
+    folder: Path,
+    document: ResultDocument,
+    scans: Sequence[SourceScan],
+    kinds: Collection[ObjectKind] = tuple(ObjectKind),
+) -> Result:
+    """Write the DICOM objects, a PNG of each picture, and last findings.json.
+
+    An earlier result in the folder is removed, so that its SEG cannot be mistaken for this result's.
+    """
+    *objects, last = build_files(document, scans, kinds)
     folder.mkdir(parents=True, exist_ok=True)
     if (folder / FINDINGS_JSON).exists():
         for path in folder.iterdir():

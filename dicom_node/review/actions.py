@@ -120,7 +120,7 @@ class ReviewActions:
             )
             summary = f"{tally.accepted} of {tally.reported} accepted, {tally.raised + tally.added} added"
             if diffuse := len(review.document.findings.diffuse_lesions):
-                kept = len(review.marks.standing.diffuse_lesions)
+                kept = len(review.marks.standing.findings.diffuse_lesions)
                 summary += f"; diffuse sclerosis accepted in {kept} of {diffuse} vertebrae"
             for each in review.series:
                 events.record(connection, each.series_id, "signed off", f"by {actor.name}: {summary}")

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
+from dicom_node.results.pictures.aligned_prior import AlignedPrior, colour_difference
 from dicom_node.results.pictures.reformats import Reformat, contours, grey, share_inside
 from dicom_node.review.scan_cache import DecodedScan
 from pipeline.findings import Lesion
@@ -32,6 +33,9 @@ class SlicePicture:
     """A PNG, as a data URL."""
     outlines: dict[int, str]
     """Each mark's outline as an SVG path in (u, v), by the mark's number."""
+    prior_image: str | None = None
+    """The same place in the prior. None if the prior does not show it, or was not asked for."""
+    difference_image: str | None = None
 
 
 def cut_slice(
@@ -41,6 +45,7 @@ def cut_slice(
     centre_lps_mm: Point,
     size_mm: float,
     window_hu: tuple[float, float],
+    prior: AlignedPrior | None = None,
 ) -> SlicePicture:
     """The picture of a plane around a point. An axial one shows the nearest slice, never a blend of two."""
     volume, geometry, centre = scan.volume, scan.volume.geometry, np.array(centre_lps_mm)
@@ -53,8 +58,12 @@ def cut_slice(
         reformat, name = Reformat.sagittal(centre, size_mm), f"x {centre[0]:.0f} mm"
     count = min(_MAX_PIXELS, math.ceil(size_mm / min(geometry.spacing_zyx_mm[1:])))
     hu, index = reformat.sampled(volume, count)
-    png = BytesIO()
-    Image.fromarray(grey(hu, window_hu)).save(png, "PNG", compress_level=1)
+    compared = []
+    if prior:
+        points = reformat.points_lps_mm(count)
+        difference_hu = prior.difference_hu(volume, points)
+        if not np.isnan(difference_hu).all():
+            compared = [grey(prior.hu(points), window_hu), colour_difference(hu, difference_hu)]
 
     low, high = (np.array([end(index[..., axis]) for axis in range(3)]) for end in (np.min, np.max))
     outlines: dict[int, str] = {}
@@ -64,9 +73,15 @@ def cut_slice(
         if near and (path := _svg_path(share_inside(lesion.outline, index), size_mm)):
             # A series may see one lesion in several pieces.
             outlines[lesion.number] = outlines.get(lesion.number, "") + path
-    image = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+    image, *others = map(_data_url, [grey(hu, window_hu), *compared])
     middle, right, down = (each.tolist() for each in (reformat.centre_lps_mm, reformat.right, reformat.down))
-    return SlicePicture(name, middle, right, down, size_mm, image, outlines)
+    return SlicePicture(name, middle, right, down, size_mm, image, outlines, *others)
+
+
+def _data_url(pixels: np.ndarray) -> str:
+    png = BytesIO()
+    Image.fromarray(pixels).save(png, "PNG", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
 def _svg_path(share: np.ndarray, size_mm: float) -> str:

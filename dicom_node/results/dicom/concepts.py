@@ -3,7 +3,7 @@
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from pipeline.findings import Place, Vertebra
+from pipeline.findings import ChangeKind, Place, Vertebra
 
 CATEGORY = codes.SCT.MorphologicallyAbnormalStructure
 # Not "metastasis" or "neoplasm": a result makes no diagnosis.
@@ -11,6 +11,16 @@ FINDING = codes.SCT.Lesion
 PATTERNS = {"focal": codes.SCT.Focal, "diffuse": codes.SCT.Diffuse}
 # PS3.16 has no code for this. A scheme that starts with 99 is private (PS3.3 8.2).
 SHARE_INVOLVED = Code("INVOLVED", "99SPINECAD", "Sclerotic share of vertebra")
+# "New finding" of CID 6002 means new since a mammogram, so it gives way to SNOMED CT's own qualifier.
+CHANGES = {
+    ChangeKind.NEW: Code("7147002", "SCT", "New"),
+    ChangeKind.LARGER: codes.SCT.IncreaseInSize,
+    ChangeKind.SMALLER: codes.SCT.DecreaseInSize,
+    ChangeKind.UNCHANGED: codes.SCT.NoChange,
+    ChangeKind.NOT_COMPARED: codes.SCT.NotEvaluated,
+}
+TIME_POINT = Code("C2348792", "UMLS", "Time Point")  # As in TID 1502.
+RESOLVED = Code("723506003", "SCT", "Resolved")
 
 # SNOMED CT has this one, but no context group of PS3.16 lists it.
 _VERTEBRAL_BODY = Code("3572006", "SCT", "Vertebral body")

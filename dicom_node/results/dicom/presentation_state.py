@@ -119,6 +119,8 @@ def _annotation(result: Result, z: int, lesions: Sequence[StudyLesion]) -> Datas
         points = np.concatenate(lines)
         corner = float(points[:, 0].max()), float(points[:, 1].max())
         label = listed(lesion.place.level, "diffuse", between=" ") if lesion.diffuse else str(lesion.number)
+        if lesion.change:
+            label += f" {wording.change_word(lesion.change.kind)}"
         annotation.TextObjectSequence.append(
             hd.pr.TextObject(label, "PIXEL", anchor_point=corner, anchor_point_visible=False)
         )

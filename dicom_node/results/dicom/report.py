@@ -15,7 +15,9 @@ from dicom_node.results.dicom import concepts
 from dicom_node.results.dicom.contours import lines_on, slices_of
 from dicom_node.results.dicom.series import ALGORITHM, ResultSeries, device_uid
 from dicom_node.results.document.findings_codec import score_of
+from dicom_node.results.document.prior import Prior
 from dicom_node.results.document.result_document import SignOff
+from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.elements import item_of, unvalidated_element
 from dicom_node.results.result import Result
 from dicom_node.results.source_images import SourceImages
@@ -63,6 +65,8 @@ def build_report(result: Result, segmentations: Mapping[int, Dataset], name: str
         built.ContentSequence.append(_imaging_measurements(result, segmentations))
     if rows := wording.vertebra_rows(result.findings):
         built.ContentSequence.append(_container(codes.DCM.Findings, list(map(_vertebra, rows))))
+    if prior := result.document.prior:
+        built.ContentSequence.append(_comparison(result, prior))
     if sign_off:
         built.VerifyingObserverSequence[0].VerificationDateTime = f"{result.document.created_at:%Y%m%d%H%M%S}"
     return series.finish(built)
@@ -131,6 +135,8 @@ def _evaluations(result: Result) -> list[Dataset]:
         items.insert(2, _pattern(findings.pattern))
     if findings.not_examined:
         items.append(_text(codes.DCM.Comment, wording.not_examined(result)))
+    if change := wording.change_summary(result.document) or wording.not_compared_notice(result.document):
+        items.insert(1, _text(codes.DCM.ComparisonToPreviousStudies, wording.capitalised(change)))
     return items
 
 
@@ -211,9 +217,49 @@ def _volumetric_group(result: Result, lesion: StudyLesion, segmentation: Dataset
     )[0]
     if lesion.diffuse:
         group.ContentSequence.append(_pattern("diffuse"))
+    if change := lesion.change:
+        group.ContentSequence.append(_change(concepts.CHANGES[change.kind]))
+        group.ContentSequence.append(
+            _text(codes.DCM.DescriptionOfChange, wording.lesion_change(lesion) or "")
+        )
     for remark in wording.remarks(lesion):
         group.ContentSequence.append(_text(codes.DCM.Comment, remark.of_one.removeprefix("is ").capitalize()))
     return group
+
+
+def _change(code: Code) -> hd.sr.CodeContentItem:
+    return hd.sr.CodeContentItem(codes.DCM.QualitativeDifference, code, "CONTAINS")
+
+
+def _comparison(result: Result, prior: Prior) -> hd.sr.ContainerContentItem:
+    """The prior study, the total volume in each scan, and the lesions that are gone."""
+    study = hd.sr.UIDRefContentItem(codes.DCM.StudyInstanceUID, "2.25.1", "CONTAINS")
+    study.add(
+        unvalidated_element("UID", prior.study_uid)
+    )  # highdicom refuses the invalid UIDs of real headers.
+    items: list[Dataset] = [study, *_study_date(prior.study_date)]
+    for total in volume_trend(result.document):
+        volume = _volume(total.volume_ml, codes.SCT.Total)
+        items.append(_container(concepts.TIME_POINT, [*_study_date(total.study_date), *volume]))
+    for gone in wording.resolved_lesions(result.findings):
+        uid = prior.lesions[gone.prior_number].tracking_uid
+        about = [
+            *hd.sr.TrackingIdentifier(uid, f"Earlier lesion {gone.prior_number}"),
+            hd.sr.FindingSite(concepts.vertebra(gone.place), concepts.laterality(gone.place)),
+            _change(concepts.RESOLVED),
+            *_volume(gone.prior_volume_ml),
+        ]
+        items.append(_container(codes.DCM.PreviousFinding, about))
+    return _container(codes.DCM.ComparisonToPreviousStudies, items)
+
+
+def _study_date(date: str) -> list[Dataset]:
+    return [hd.sr.DateContentItem(codes.DCM.StudyDate, date, "CONTAINS")] if date else []
+
+
+def _volume(volume_ml: float, derivation: Code | None = None) -> hd.sr.Measurement:
+    unit = codes.UCUM.CubicCentimeter
+    return hd.sr.Measurement(codes.SCT.Volume, round(float(volume_ml), 4), unit, derivation=derivation)
 
 
 def _vertebra(row: VertebraRow) -> hd.sr.ContainerContentItem:
@@ -248,6 +294,10 @@ def _measurements(lesion: Lesion) -> list[hd.sr.Measurement]:
         (codes.DCM.MaximumAttenuationCoefficient, measured.max_hu, 1, units.HounsfieldUnit),
     ]
     certainty = (codes.DCM.CertaintyOfFinding, score and 100 * score, 1, units.Percent)
+    if lesion.change and (prior_ml := lesion.change.prior_volume_ml) is not None:
+        bone.append(
+            (codes.SCT.FindingOfDifferenceInSize, measured.volume_ml - prior_ml, 4, units.CubicCentimeter)
+        )
     # A diffuse lesion's diameters are only its vertebra's.
     return [
         hd.sr.Measurement(name, round(float(value), digits), unit)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dicom_node.results.document.findings_codec import Json, lesion_to_json, study_lesion_from_json
-from dicom_node.results.document.result_document import FORMAT_VERSION, ResultDocument, Verdict
-from pipeline.findings import Change, ChangeKind, Findings, Lesion
+from dicom_node.results.document.result_document import FORMAT_VERSION, ResultDocument, SignOff, Verdict
+from pipeline.findings import Change, ChangeKind, Lesion
 from pipeline.study.lesions import SAME_SHARE, AlignedLesion, StudyLesion, with_shared_level
 
 if TYPE_CHECKING:
@@ -68,11 +69,11 @@ class Marks:
         """The marks that need a verdict before sign-off. Candidates under the threshold need none."""
         return [mark for mark in self.judged(None) if self.origin(mark) is not Origin.CANDIDATE]
 
-    @property
-    def standing(self) -> Findings:
-        """The study's findings if the reader were to accept every reported lesion that has no verdict yet."""
-        marks = self.document.in_study([*self.judged(Verdict.ACCEPTED), *self.undecided])
-        return replace(self.document.findings, lesions=marks)
+    @cached_property
+    def standing(self) -> ResultDocument:
+        """The document as if signed with every reported lesion accepted that has no verdict yet."""
+        verdicts = {mark.number: Verdict.ACCEPTED for mark in self.undecided} | dict(self.verdicts)
+        return replace(self.document, added=self.added, verdicts=verdicts, sign_off=SignOff("", ""))
 
     def with_verdict(self, number: int, verdict: Verdict | None) -> "Marks":
         others = {each: given for each, given in self.verdicts.items() if each != number}

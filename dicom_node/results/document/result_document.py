@@ -143,9 +143,11 @@ class ResultDocument:
     def findings(self) -> Findings:
         """The study's findings, in the first series' coordinates. Each lesion keeps its own series'."""
         spine = merge_spines([each.findings for each in self.series], self.alignments)
-        if spine.comparison:
-            resolved = tuple(each for each in spine.comparison.resolved if not self._is_marked(each))
-            spine = replace(spine, comparison=replace(spine.comparison, resolved=resolved))
+        if comparison := spine.comparison:  # What a reader has marked again is not resolved.
+            marked = [each.prior_number for each in comparison.resolved if self._is_marked(each)]
+            resolved = tuple(each for each in comparison.resolved if each.prior_number not in marked)
+            comparison = replace(comparison, resolved=resolved, remaining=(*comparison.remaining, *marked))
+            spine = replace(spine, comparison=comparison)
         return replace(spine, lesions=self.lesions, notes=self.notes, missing_images=self.missing_images)
 
     def nearest_vertebra(self, series_index: int, point_lps_mm: ArrayLike) -> int:
@@ -250,7 +252,6 @@ class ResultDocument:
         )
 
     def _is_marked(self, resolved: ResolvedLesion) -> bool:
-        """Whether a reported lesion lies where this one was. A reader may have added it."""
         own = self.alignments[resolved.series_index]
         for lesion in self.lesions:
             other, findings = self.alignments[lesion.series_index], self.series[lesion.series_index].findings

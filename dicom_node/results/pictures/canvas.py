@@ -5,6 +5,7 @@ from importlib.metadata import distribution
 
 from PIL import Image, ImageDraw, ImageFont
 
+from dicom_node.results.wording import has_grown
 from pipeline.findings import Lesion
 
 Colour = tuple[int, int, int]
@@ -20,9 +21,12 @@ VIOLET = (206, 160, 255)
 # Amber and blue stay apart for readers with a red-green deficiency.
 AMBER = (255, 184, 48)
 BLUE = (56, 168, 255)
+PINK = (255, 96, 200)
 
 
 def lesion_colour(lesion: Lesion) -> Colour:
+    if has_grown(lesion):
+        return PINK
     return BLUE if lesion.measurements.possible_bone_island else AMBER
 
 

@@ -1,6 +1,6 @@
-"""The key image: an axial and a sagittal view of one lesion."""
+"""The key image: an axial and a sagittal view of one lesion, with the prior beside each if there is one."""
 
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from dicom_node.results import wording
 from dicom_node.results.pictures.canvas import (
@@ -14,19 +14,24 @@ from dicom_node.results.pictures.canvas import (
     write,
 )
 from dicom_node.results.pictures.reformats import Reformat, key_centre_lps_mm
+from dicom_node.results.pictures.then_and_now import GAP, can_be_shown, draw_then_and_now, write_headings
 from dicom_node.results.result import Result
 from pipeline.findings import Findings, Lesion
 from pipeline.imaging.volume import Volume
 from pipeline.study.lesions import StudyLesion
 
+PLANES = "axial", "sagittal"
 _SIDE, _MARGIN, _TOP, _FOOTER = 400, 8, 94, 32
 _FIELD_MM = 96
+_COMPARED_SIDE, _LINE = 330, 30
 
 
 def draw_key_image(result: Result, lesion: StudyLesion) -> Image.Image:
-    volume = result.images_of(lesion).volume
-    width, right = 2 * _SIDE + 3 * _MARGIN, 2 * _SIDE + _MARGIN
-    page = Image.new("RGB", (width, _TOP + _SIDE + _FOOTER), BACKGROUND)
+    views = _draw_compared(result, lesion) if can_be_shown(lesion) else _draw_alone(result, lesion)
+    change = wording.lesion_change(lesion)
+    top, right = _TOP + _LINE * bool(change), views.width
+    page = Image.new("RGB", (views.width + 2 * _MARGIN, top + views.height + _FOOTER), BACKGROUND)
+    page.paste(views, (_MARGIN, top))
     colour = lesion_colour(lesion)
     findings = result.findings
     if lesion.diffuse:
@@ -44,17 +49,35 @@ def draw_key_image(result: Result, lesion: StudyLesion) -> Image.Image:
     write(page, (2 * _MARGIN, 78), wording.lesion_image(result, lesion).capitalize(), 16, GREY)
     if aside:
         write(page, (right, 78), aside, 16, colour, align=1)
+    if change:
+        change = wording.capitalised(change)
+        size = fitting_size(change, 22, right - _MARGIN, bold=True)
+        write(page, (2 * _MARGIN, _TOP + _LINE / 2 - 2), change, size, colour, bold=True)
 
-    for column, plane in enumerate(("axial", "sagittal")):
-        page.paste(draw_view(volume, lesion, plane, _SIDE), (_MARGIN + column * (_SIDE + _MARGIN), _TOP))
-
-    footer_y = _TOP + _SIDE + _FOOTER / 2
+    footer_y = page.height - _FOOTER / 2
     write(page, (2 * _MARGIN, footer_y), wording.DISCLAIMER, 14, GREY)
     if warning := _warning(findings):
         write(page, (right, footer_y), warning, 14, RED, bold=True, align=1)
     elif findings.notes:
         write(page, (right, footer_y), "See the summary's notes", 14, WHITE, align=1)
     return page
+
+
+def _draw_alone(result: Result, lesion: StudyLesion) -> Image.Image:
+    views = Image.new("RGB", (2 * _SIDE + _MARGIN, _SIDE), BACKGROUND)
+    for column, plane in enumerate(PLANES):
+        view = draw_view(result.images_of(lesion).volume, lesion, plane, _SIDE)
+        views.paste(view, (column * (_SIDE + _MARGIN), 0))
+    return views
+
+
+def _draw_compared(result: Result, lesion: StudyLesion) -> Image.Image:
+    side = _COMPARED_SIDE
+    views = Image.new("RGB", (3 * side + 2 * GAP, _LINE + 2 * side + GAP), BACKGROUND)
+    write_headings(views, result, (0, _LINE // 2), side, 18)
+    for row, plane in enumerate(PLANES):
+        views.paste(draw_then_and_now(result, lesion, plane, side), (0, _LINE + row * (side + GAP)))
+    return views
 
 
 def _warning(findings: Findings) -> str | None:
@@ -67,15 +90,7 @@ def draw_view(volume: Volume, lesion: Lesion, plane: str, side: int) -> Image.Im
     """Draw an "axial" or "sagittal" view of the lesion, with its outline, orientation and a scale bar."""
     centre = key_centre_lps_mm(volume.geometry, lesion)
     size_mm = max(_FIELD_MM, 1.8 * lesion.measurements.long_axis_mm)
-    if plane == "axial":
-        section, letters = Reformat.axial(volume.geometry, centre, size_mm), "ARPL"
-    else:
-        section, letters = Reformat.sagittal(centre, size_mm), "HAFP"
+    section = Reformat.of(plane, volume.geometry, centre, size_mm)
     view = section.draw(volume, lesion, side)
-    middle, far = side / 2, side - 12
-    for letter, at in zip(letters, [(middle, 12), (12, middle), (middle, far), (far, middle)], strict=True):
-        ImageDraw.Draw(view, "RGBA").circle(at, 10, (*BACKGROUND, 130))
-        write(view, at, letter, 15, bold=True, align=0.5)
-    ImageDraw.Draw(view).line((10, far, 10 + 10 * side / size_mm, far), WHITE, 2)
-    write(view, (10, far - 12), "10 mm", 14)
+    section.annotate(view)
     return view

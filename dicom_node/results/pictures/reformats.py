@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage as ndi
 from skimage.measure import find_contours
 
-from dicom_node.results.pictures.canvas import Colour, lesion_colour
+from dicom_node.results.pictures.canvas import BACKGROUND, WHITE, Colour, lesion_colour, write
 from pipeline.findings import Lesion
 from pipeline.imaging.geometry import Floats, Geometry
 from pipeline.imaging.volume import AIR_HU, Outline, Volume
@@ -94,6 +94,13 @@ class Reformat:
         """A sagittal reformat, seen from the patient's left with the head at the top."""
         return cls(centre_lps_mm, np.array([0.0, 1, 0]), np.array([0.0, 0, -1]), size_mm)
 
+    @classmethod
+    def of(cls, plane: str, geometry: Geometry, centre_lps_mm: Floats, size_mm: float) -> "Reformat":
+        """An "axial" or "sagittal" one."""
+        if plane == "axial":
+            return cls.axial(geometry, centre_lps_mm, size_mm)
+        return cls.sagittal(centre_lps_mm, size_mm)
+
     def points_lps_mm(self, count: int) -> Floats:
         """(count, count, 3): the centres of its pixels."""
         offsets = ((np.arange(count) + 0.5) / count - 0.5) * self.size_mm
@@ -119,6 +126,18 @@ class Reformat:
         share, scale = share_inside(lesion.outline, index), pixels / count
         draw_edge(picture, share, np.full(2, scale / 2), scale, lesion_colour(lesion))
         return picture
+
+    def annotate(self, view: Image.Image, *, letters: bool = True) -> None:
+        """Draw a scale bar on its picture, and the letters of its orientation."""
+        middle, far = view.width / 2, view.width - 12
+        names = ("ARPL" if abs(self.right[0]) > 0.5 else "HAFP") * letters
+        for letter, at in zip(
+            names, [(middle, 12), (12, middle), (middle, far), (far, middle)], strict=False
+        ):
+            ImageDraw.Draw(view, "RGBA").circle(at, 10, (*BACKGROUND, 130))
+            write(view, at, letter, 15, bold=True, align=0.5)
+        ImageDraw.Draw(view).line((10, far, 10 + 10 * view.width / self.size_mm, far), WHITE, 2)
+        write(view, (10, far - 12), "10 mm", 14)
 
 
 def key_centre_lps_mm(geometry: Geometry, lesion: Lesion) -> Floats:

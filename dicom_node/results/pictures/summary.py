@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from PIL import Image, ImageDraw
 
 from dicom_node.results import wording
+from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.pictures.canvas import (
     AMBER,
     BACKGROUND,
@@ -21,7 +22,8 @@ from dicom_node.results.pictures.canvas import (
     wrap,
     write,
 )
-from dicom_node.results.pictures.key_image import draw_view
+from dicom_node.results.pictures.changes import draw_changes, draw_trend, trend_height
+from dicom_node.results.pictures.key_image import PLANES, draw_view
 from dicom_node.results.pictures.overview import draw_overviews
 from dicom_node.results.pictures.table import MOST_ROWS, draw_table, legend
 from dicom_node.results.pictures.vertebra_table import WIDTH as VERTEBRAE_WIDTH
@@ -35,7 +37,6 @@ _WIDTH, _MARGIN, _BANNER, _FOOTER, _SPINE = 1880, 24, 84, 52, 440
 _BESIDE_SPINE, _RIGHT = 2 * _MARGIN + _SPINE, _WIDTH - _MARGIN
 _LINE = 28
 _MOST_LINES = 16
-_PLANES = "axial", "sagittal"
 _GAP, _LEAST_SIDE, _GOOD_SIDE = 10, 140, 175
 _SIZE_LEGEND = "Size: long \N{MULTIPLICATION SIGN} short axial \N{MULTIPLICATION SIGN} craniocaudal"
 
@@ -52,7 +53,14 @@ def draw_summary(result: Result) -> list[Image.Image]:
     left = _BESIDE_SPINE + (VERTEBRAE_WIDTH + _MARGIN) * bool(vertebrae)
     text = _report_lines(result, _RIGHT - left - 32)
     text_height = len(text) * _LINE + 52
-    height = max(780, 27 * (min(len(lesions), MOST_ROWS) + 1) + text_height + 60)
+    examples = [lesion for lesion in result.key_lesions if lesion.diffuse]
+    changes = draw_changes(result, [*lesions, *examples], _RIGHT - left)
+    trend = volume_trend(result.document)
+    # With pictures of change, which come first, the table takes only the room that it needs.
+    table_height = 27 * (min(len(lesions), MOST_ROWS) + 1) + 48
+    if changes:
+        table_height = max(table_height, 33 * (min(len(lesions), 8) + 1) + 48) * bool(lesions)
+    height = max(780, (changes.height if changes else 0) + table_height + text_height + 12)
     offsets = [alignment.offset_lps_mm for alignment in result.document.alignments]
     (volume, _), *others = zip((images.volume for images in result.images), offsets, strict=True)
     shown = [parts[0] + diffuse, *parts[1:]]  # What one page shows is outlined on all.
@@ -69,9 +77,18 @@ def draw_summary(result: Result) -> list[Image.Image]:
         if findings.not_examined:
             write(page, (_MARGIN + _SPINE, top + height - 10), "Red: not examined", 15, RED, align=1)
         if vertebrae:
-            draw_vertebra_table(page, vertebrae, _BESIDE_SPINE, top, top + height)
-        _draw_report_text(page, text, (left, top, _RIGHT, top + text_height))
-        _draw_lesions(page, result, part, (left, top + text_height + 12, _RIGHT, top + height))
+            draw_trend(page, trend, _BESIDE_SPINE, top, VERTEBRAE_WIDTH)
+            draw_vertebra_table(page, vertebrae, _BESIDE_SPINE, top + trend_height(trend), top + height)
+        if changes:
+            page.paste(changes, (left, top))
+            text_top = top + changes.height + table_height
+            _draw_table(page, result, part, (left, top + changes.height, _RIGHT, text_top))
+        else:
+            text_top, bottom = top, top + height
+            below = _draw_table(page, result, part, (left, top + text_height + 12, _RIGHT, bottom))
+            if pictured := [*part, *examples]:
+                _draw_thumbnails(page, result, pictured, (left, below, _RIGHT, bottom))
+        _draw_report_text(page, text, (left, text_top, _RIGHT, text_top + text_height))
         pages.append(page)
     return pages
 
@@ -107,9 +124,14 @@ def _draw_banner(page: Image.Image, result: Result) -> None:
     findings = result.findings
     background, text_colour = _banner_colours(findings)
     ImageDraw.Draw(page).rectangle((0, 0, _WIDTH, _BANNER), background)
-    title = ("REVISED: " if result.revision else "") + wording.title(findings)
-    total = f"Total {wording.millilitres(findings.total_volume_ml)} ml  |  " if findings.lesions else ""
-    aside = total + wording.series_name(result).capitalize()
+    title, aside = wording.title_with_change(result.document), wording.series_name(result).capitalize()
+    change = wording.change_summary(result.document)
+    if change and findings.pattern == "focal":
+        title = f"{wording.INCOMPLETE}: " * bool(findings.missing_images) + change
+        aside = f"{wording.focal_count(findings)}  |  {aside}"
+    elif findings.lesions and not change:
+        aside = f"Total {wording.millilitres(findings.total_volume_ml)} ml  |  {aside}"
+    title = "REVISED: " * bool(result.revision) + title
     size = fitting_size(title, 36, _RIGHT - 2 * _MARGIN - width_of(aside, 22), bold=True)
     write(page, (_MARGIN, _BANNER / 2), title, size, text_colour, bold=True)
     write(page, (_RIGHT, _BANNER / 2), aside, 22, text_colour, align=1)
@@ -118,6 +140,8 @@ def _draw_banner(page: Image.Image, result: Result) -> None:
 def _notices(result: Result, size: int) -> list[tuple[str, Colour]]:
     paragraphs = [(wording.revision_notice(result), VIOLET), (wording.sign_off_notice(result), WHITE)]
     paragraphs += [(line, WHITE if result.findings.reason else RED) for line in wording.shortfalls(result)]
+    is_alarming = result.document.prior_is_other_person
+    paragraphs.append((wording.not_compared_notice(result.document), RED if is_alarming else AMBER))
     paragraphs += [(note, WHITE) for note in wording.input_notes(result)]
     return [
         (line, colour)
@@ -145,8 +169,8 @@ def _draw_report_text(page: Image.Image, lines: Sequence[tuple[str, Colour]], bo
         write(page, (left + 16, top + 40 + (row + 0.5) * _LINE), line, 19, colour)
 
 
-def _draw_lesions(page: Image.Image, result: Result, lesions: Sequence[StudyLesion], box: Box) -> None:
-    """Draw the table of these focal lesions, and beneath it their key slices and those of diffuse disease."""
+def _draw_table(page: Image.Image, result: Result, lesions: Sequence[StudyLesion], box: Box) -> int:
+    """Draw the table of these focal lesions, if there are any, with its legend. Return the y beneath."""
     left, top, right, bottom = box
     if lesions:
         top = draw_table(page, result, lesions, (left, top, right, bottom - 40)) + 18
@@ -155,8 +179,7 @@ def _draw_lesions(page: Image.Image, result: Result, lesions: Sequence[StudyLesi
         if lesions[0].measurements.craniocaudal_mm is not None:
             write(page, (right, top), _SIZE_LEGEND, 16, GREY, align=1)
         top += 22
-    if pictured := [*lesions, *(lesion for lesion in result.key_lesions if lesion.diffuse)]:
-        _draw_thumbnails(page, result, pictured, (left, top, right, bottom))
+    return top
 
 
 def _draw_thumbnails(page: Image.Image, result: Result, lesions: Sequence[StudyLesion], box: Box) -> None:
@@ -168,9 +191,9 @@ def _draw_thumbnails(page: Image.Image, result: Result, lesions: Sequence[StudyL
 
     count = len(lesions)
     if side_in(2, count) > max(side_in(1, 2 * count), _GOOD_SIDE):
-        tiles, columns = [(lesion, plane) for plane in _PLANES for lesion in lesions], count
+        tiles, columns = [(lesion, plane) for plane in PLANES for lesion in lesions], count
     elif side_in(1, 2 * count) >= _GOOD_SIDE:
-        tiles, columns = [(lesion, plane) for lesion in lesions for plane in _PLANES], 2 * count
+        tiles, columns = [(lesion, plane) for lesion in lesions for plane in PLANES], 2 * count
     else:
         tiles, columns = [(lesion, "axial") for lesion in lesions], count
     side = side_in(len(tiles) // columns, columns)

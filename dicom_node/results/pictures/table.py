@@ -7,10 +7,10 @@ from PIL import Image, ImageDraw
 from dicom_node.results import wording
 from dicom_node.results.pictures.canvas import GREY, PANEL, WHITE, Box, lesion_colour, width_of, write
 from dicom_node.results.result import Result
+from pipeline.findings import ChangeKind
 from pipeline.study.lesions import StudyLesion
 
 MOST_ROWS = 30
-_ALIGNMENTS = (0, 0, 0, 1, 1, 1, 1, 1)
 _SHORT_SIDES = {"left": "L", "right": "R", "midline": "mid"}
 _SHORT_PARTS = {
     "posterior element": "arch",
@@ -18,6 +18,7 @@ _SHORT_PARTS = {
     "transverse process": "trans.",
     "sacral wing": "wing",
 }
+_SHORT_CHANGES = {ChangeKind.UNCHANGED: "same", ChangeKind.NOT_COMPARED: "not cmp."}
 _IMAGE_HEADS = {
     "image": ("Image", "Im."),
     "frame": ("Frame", "Fr."),
@@ -34,21 +35,30 @@ def draw_table(page: Image.Image, result: Result, lesions: Sequence[StudyLesion]
     width = (right - left - 16 * (halves - 1)) / halves
     image, short_image = _IMAGE_HEADS["series" if len(result.images) > 1 else result.images[0].unit]
     if halves == 1:
-        heads = ("#", "Level", "Site", image, "Size, mm", "Vol., ml", "HU mean / max", "Probability")
+        heads = ["#", "Level", "Site", image, "Size, mm", "Vol., ml", "HU mean / max", "Probability"]
     else:
-        heads = ("#", "Level", "Site", short_image, "mm", "ml", "HU", "Prob.")
+        heads = ["#", "Level", "Site", short_image, "mm", "ml", "HU", "Prob."]
     rows = [_cells(result, lesion, short=halves == 2) for lesion in lesions]
+    alignments = [0, 0, 0, 1, 1, 1, 1, 1]
+    bold = 2
+    if result.document.prior:
+        heads = [heads[0], "Change", *heads[1:-1], "Prob.", "Was #"]
+        rows = [
+            _with_change(cells, lesion, short=halves == 2)
+            for cells, lesion in zip(rows, lesions, strict=True)
+        ]
+        alignments, bold = [0, *alignments, 1], 3
 
     pitch = min(46, (bottom - top) / (per_half + 1))
     for size in range(int(min(24, pitch * 0.72)), 8, -1):
         widths = [
-            max(width_of(head, _head_size(size)), *(width_of(cell, size, bold=at < 2) for cell in cells))
+            max(width_of(head, _head_size(size)), *(width_of(cell, size, bold=at < bold) for cell in cells))
             for at, (head, *cells) in enumerate(zip(heads, *rows, strict=True))
         ]
         gap = (width - sum(widths)) / len(widths)
         if gap >= 0.6 * size:
             break
-    xs = [sum(widths[:at]) + gap * (at + 0.5) + align * widths[at] for at, align in enumerate(_ALIGNMENTS)]
+    xs = [sum(widths[:at]) + gap * (at + 0.5) + align * widths[at] for at, align in enumerate(alignments)]
 
     pen = ImageDraw.Draw(page)
     for index, (lesion, cells) in enumerate(zip(lesions, rows, strict=True)):
@@ -56,11 +66,11 @@ def draw_table(page: Image.Image, result: Result, lesions: Sequence[StudyLesion]
         start, y = left + half * (width + 16), top + (row + 1.5) * pitch
         if row % 2 == 0:
             pen.rectangle((start, y - pitch / 2, start + width, y + pitch / 2), PANEL)
-        for at, (x, align) in enumerate(zip(xs, _ALIGNMENTS, strict=True)):
+        for at, (x, align) in enumerate(zip(xs, alignments, strict=True)):
             if row == 0:
                 write(page, (start + x, y - pitch), heads[at], _head_size(size), GREY, align=align)
-            colour = lesion_colour(lesion) if at == 0 else WHITE
-            write(page, (start + x, y), cells[at], size, colour, bold=at < 2, align=align)
+            colour = lesion_colour(lesion) if at < bold - 1 else WHITE
+            write(page, (start + x, y), cells[at], size, colour, bold=at < bold, align=align)
     return round(top + (per_half + 1) * pitch)
 
 
@@ -77,6 +87,18 @@ def legend(lesions: Sequence[StudyLesion]) -> str:
     """What the signs after the lesions' numbers stand for."""
     labels = {remark.sign: remark.label for lesion in lesions for remark in wording.remarks(lesion)}
     return "    ".join(f"{sign} {label}" for sign, label in sorted(labels.items()))
+
+
+def _with_change(cells: tuple[str, ...], lesion: StudyLesion, *, short: bool) -> tuple[str, ...]:
+    """The cells with the change after the number, the earlier volume, and last the earlier number."""
+    number, *middle, volume, hu, probability = cells
+    change = lesion.change
+    assert change
+    if change.kind in (ChangeKind.LARGER, ChangeKind.SMALLER) and change.prior_volume_ml and not short:
+        volume = f"{wording.millilitres(change.prior_volume_ml)} \N{RIGHTWARDS ARROW} {volume}"
+    word = _SHORT_CHANGES.get(change.kind, change.kind) if short else wording.change_word(change.kind)
+    word = word.upper() if wording.has_grown(lesion) else word
+    return number, word, *middle, volume, hu, probability, str(change.prior_number or "")
 
 
 def _cells(result: Result, lesion: StudyLesion, *, short: bool) -> tuple[str, ...]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from dicom_node.results.document.result_document import FINDINGS_LOST
+from dicom_node.results.document.result_document import FINDINGS_LOST, ResultDocument
 from dicom_node.results.result import Result
+from dicom_node.results.wording.change import GROWING, change_counts, change_summary, count_changes
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
 from dicom_node.results.wording.outcome import INCOMPLETE
 from dicom_node.results.wording.text import LONG_STRING, counted, listed
@@ -24,6 +25,13 @@ def brief_caveat(findings: Findings) -> str | None:
     return listed(INCOMPLETE if findings.missing_images else None, _qualifier(findings)) or None
 
 
+def brief_change(document: ResultDocument) -> str | None:
+    """What a list says of the comparison with a prior. None if no earlier CT is known."""
+    if document.not_compared:
+        return "not compared" + ": the earlier scan is another person's" * document.prior_is_other_person
+    return change_summary(document)
+
+
 def _qualifier(findings: Findings) -> str | None:
     if findings.outcome is Outcome.NOT_ANALYSED:
         return None
@@ -35,7 +43,7 @@ def series_description(result: Result, kind_name: str) -> str:
     lead = "".join(f"{word} " for word in _warnings(result))
     return _first_that_fits(
         f"{lead}spinecad: {outcome}{kind} RESEARCH"
-        for outcome in _outcomes(result.findings)
+        for outcome in _outcomes(result.document)
         for kind in (f" ({kind_name})", "")
     )
 
@@ -45,7 +53,7 @@ def stamp(result: Result) -> str:
     lead = "".join(f"{word}. " for word in _warnings(result))
     return _first_that_fits(
         f"{lead}spinecad: {outcome}. Research{only}"
-        for outcome in _outcomes(result.findings)
+        for outcome in _outcomes(result.document)
         for only in (" only", "")
     )
 
@@ -61,16 +69,44 @@ def _warnings(result: Result) -> list[str]:
     return ["REVISED"] * bool(result.revision) + [INCOMPLETE] * bool(result.findings.missing_images)
 
 
-def _outcomes(findings: Findings) -> Iterator[str]:
-    """Yield the outcome with its levels and its caveat, in ever fewer characters."""
+def _outcomes(document: ResultDocument) -> Iterator[str]:
+    """Yield the outcome with its change or its levels, and its caveat, in ever fewer characters."""
+    findings = document.findings
+    for outcome in (*_changes(document), *_with_levels(findings)):
+        yield listed(outcome, _qualifier(findings))
+        if findings.missing_images:  # INCOMPLETE is the stronger warning, so the other can give way.
+            yield outcome
+
+
+def _changes(document: ResultDocument) -> Iterator[str]:
+    """Yield what has changed. No form calls some lesions unchanged and leaves out the others."""
+    findings = document.findings
+    if document.not_compared and findings.lesions:
+        yield f"{brief(findings)}, not compared"
+    if document.prior is None:
+        return
+    counts, left_out = change_counts(findings)
+    if findings.lesions and not counts:
+        yield f"{brief(findings)}, not compared"
+    elif findings.lesions:
+        yield from (change_summary(document) or "", listed(counts, left_out))
+        grown = [
+            f"{count} {kind}" for kind, count in count_changes(findings.lesions).items() if kind in GROWING
+        ]
+        while grown and findings.pattern == "focal":
+            yield listed(brief(findings), *grown)
+            grown.pop()
+    elif counts:
+        yield from (f"{outcome}, {counts}" for outcome in _with_levels(findings))
+
+
+def _with_levels(findings: Findings) -> Iterator[str]:
     names = (
         covered_levels(findings) if findings.outcome is Outcome.NO_FINDINGS else [diffuse_levels(findings)]
     )
     wheres = [f"{word} {levels}" for levels in names if levels for word in (" in", "")]
     for where in [*wheres, ""]:
-        yield listed(brief(findings) + where, _qualifier(findings))
-        if findings.missing_images:  # INCOMPLETE is the stronger warning, so the other can give way.
-            yield brief(findings) + where
+        yield brief(findings) + where
 
 
 def _first_that_fits(texts: Iterator[str]) -> str:

@@ -1,22 +1,22 @@
 """The text to paste into a report: a short impression, and then one line of technique and coverage."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dicom_node.results.result import Result
+from dicom_node.results.wording import change_impression
+from dicom_node.results.wording.change import change_summary, compared, not_compared_notice
 from dicom_node.results.wording.coverage import examined, scope
 from dicom_node.results.wording.lesion import (
-    lesion_image,
+    described,
     lesion_name,
-    lesions_by_remark,
+    remark_sentences,
     remarks_on_it,
-    site,
-    size,
 )
 from dicom_node.results.wording.levels import covered_levels, involved_levels, vertebra_rows, without_slivers
 from dicom_node.results.wording.outcome import INCOMPLETE, focal_count, input_notes, shortfalls
-from dicom_node.results.wording.text import joined_by_and, listed, millilitres, sentence
-from pipeline.findings import Findings, Lesion, Outcome
-from pipeline.study.lesions import StudyLesion
+from dicom_node.results.wording.text import listed, millilitres, sentence
+from pipeline.findings import Lesion, Outcome
 
 OTHER_CAUSES = (
     "Besides metastases, its causes include renal osteodystrophy, "
@@ -25,8 +25,6 @@ OTHER_CAUSES = (
 _SOFTWARE = "(spinecad, research use only)"
 _MOST_DESCRIBED = 3
 """Of more focal lesions than this, only the largest is described."""
-_MOST_NUMBERED = 4
-"""A remark on more lesions than this gives their levels, and leaves their numbers to the table."""
 
 
 def report_text(result: Result) -> str:
@@ -37,21 +35,24 @@ def report_text(result: Result) -> str:
         failed = f"Automated analysis {_SOFTWARE} of the spine was not performed: {findings.reason}"
         return warning + " ".join(map(sentence, [failed, *findings.missing_images]))
     if findings.lesions:
-        lines = [*_diffuse(findings), *_focal(result)]
+        lines = [*_diffuse(result), *_focal(result)]
     else:
         part = "part" if findings.not_examined or findings.missing_images else "spine"
         levels = covered_levels(findings, in_prose=True)[0]
         lines = [f"No sclerotic lesion found in the {part} examined ({levels})."]
+    lines += filter(None, [*change_impression.closing(result), not_compared_notice(result.document)])
     return warning + "\n".join([*lines, _technique(result)])
 
 
 def _technique(result: Result) -> str:
     method = f"Technique: automated analysis {_SOFTWARE}{', reviewed by a reader' * bool(result.sign_off)}."
     covered = [examined(result), *shortfalls(result), scope(result.findings, "lytic lesions")]
-    return " ".join([method, *covered, *input_notes(result)])
+    covered.insert(1, compared(result.document) or "")
+    return listed(method, *covered, *input_notes(result), between=" ")
 
 
-def _diffuse(findings: Findings) -> Iterator[str]:
+def _diffuse(result: Result) -> Iterator[str]:
+    findings = result.findings
     if not (lesions := without_slivers(findings.diffuse_lesions)):
         return
     rows, indices = vertebra_rows(findings), {lesion.vertebra_index for lesion in lesions}
@@ -64,6 +65,7 @@ def _diffuse(findings: Findings) -> Iterator[str]:
     of_each = shares and f"{shares} of {'that vertebra' if len(lesions) == 1 else 'each'}"
     extent = f"It takes up {listed(of_each, _total(findings.diffuse_lesions))}"
     yield f"{found}. {listed(extent, marrow and f'the marrow measures {marrow}', between='; ')}."
+    yield from change_impression.diffuse_change(result)
     yield OTHER_CAUSES
 
 
@@ -81,42 +83,23 @@ def _span(values: Sequence[float], unit: str) -> str | None:
 def _focal(result: Result) -> Iterator[str]:
     findings, lesions = result.findings, [lesion for lesion in result.lesions if not lesion.diffuse]
     count = f"{'Also ' * (findings.pattern == 'diffuse')}{focal_count(findings)}"
-    if len(lesions) == 1:
-        yield listed(f"{count}: {_described(result, lesions[0])}.", remarks_on_it(lesions[0]), between=" ")
+    if lesions and result.document.prior:
+        focal = replace(findings, lesions=tuple(lesions), comparison=None)  # Without the resolved.
+        yield f"{count}, {involved_levels(lesions)}: {change_summary(result.document, focal)}."
+        yield from change_impression.focal_changes(result)
+    elif len(lesions) == 1:
+        yield listed(f"{count}: {described(result, lesions[0])}.", remarks_on_it(lesions[0]), between=" ")
     elif lesions:
         yield f"{count}, {involved_levels(lesions)}; {_total(lesions)}."
         if len(lesions) <= _MOST_DESCRIBED:
             for lesion in lesions:
-                stated = f"{lesion_name(lesion)}: {_described(result, lesion)}."
+                stated = f"{lesion_name(lesion)}: {described(result, lesion)}."
                 yield listed(stated, remarks_on_it(lesion), between=" ")
         else:
             largest = max(lesions, key=lambda lesion: lesion.measurements.volume_ml)
-            yield f"The largest is {lesion_name(largest).lower()}: {_described(result, largest)}."
+            yield f"The largest is {lesion_name(largest).lower()}: {described(result, largest)}."
             yield from remark_sentences(lesions)
-
-
-def _described(result: Result, lesion: StudyLesion) -> str:
-    return f"{site(lesion)}, {size(lesion)} ({lesion_image(result, lesion)})"
 
 
 def _total(lesions: Sequence[Lesion]) -> str:
     return f"{millilitres(sum(lesion.measurements.volume_ml for lesion in lesions))} ml in all"
-
-
-def remark_sentences(lesions: Sequence[Lesion]) -> Iterator[str]:
-    """Yield a sentence for each remark that is made, which names the lesions that it is about."""
-    for remark, about in lesions_by_remark(lesions).items():
-        if len(about) > _MOST_NUMBERED:
-            yield f"{len(about)} lesions, {involved_levels(about)}, {remark.of_several}."
-        else:
-            names = joined_by_and(map(_number_and_level, about))
-            yield (
-                f"Lesion {names} {remark.of_one}."
-                if len(about) == 1
-                else f"Lesions {names} {remark.of_several}."
-            )
-
-
-def _number_and_level(lesion: Lesion) -> str:
-    known = lesion.place.level or lesion.place.region
-    return f"{lesion.number} ({known})" if known else str(lesion.number)

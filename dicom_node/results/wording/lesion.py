@@ -1,15 +1,27 @@
 """One lesion in words: its name, its site, its figures and what is remarked of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from dicom_node.results.document.findings_codec import score_of
 from dicom_node.results.document.result_document import name_series
 from dicom_node.results.result import Result
-from dicom_node.results.wording.levels import REGION_NAMES
-from dicom_node.results.wording.text import listed, millilitres, percent, plain, share
-from pipeline.findings import Findings, Lesion, Place
+from dicom_node.results.wording.change import change_word, lesion_change
+from dicom_node.results.wording.levels import REGION_NAMES, involved_levels
+from dicom_node.results.wording.text import (
+    capitalised,
+    joined_by_and,
+    listed,
+    millilitres,
+    percent,
+    plain,
+    share,
+)
+from pipeline.findings import ChangeKind, Findings, Lesion, Place, ResolvedLesion
 from pipeline.study.lesions import StudyLesion
+
+_MOST_NUMBERED = 4
+"""A remark on more lesions than this gives their levels, and leaves their numbers to the table."""
 
 
 @dataclass(frozen=True)
@@ -45,24 +57,41 @@ _BONE_ISLAND = Remark(
 _DENSE = Remark(
     "bone island?", "*", "is dense enough to be a bone island", "are dense enough to be bone islands"
 )
+_REJECTED = Remark(
+    "rejected before",
+    "\N{PILCROW SIGN}",
+    "was rejected by a reader before and has not changed",
+    "were rejected by a reader before and have not changed",
+)
+_BY_COMPARISON = Remark(
+    "found by comparison",
+    "\N{GREEK CAPITAL LETTER DELTA}",
+    "was found only by comparing the two scans",
+    "were found only by comparing the two scans",
+)
+_OF_CHANGE = (_REJECTED, _BY_COMPARISON)
 
 
 def remarks(lesion: Lesion) -> list[Remark]:
-    """What is remarked of a lesion. A whole sclerotic vertebra reaches every wall, so it has no remark."""
+    """What is remarked of a lesion. A whole sclerotic vertebra reaches every wall, which is not said."""
+    change = lesion.change
+    of_change = [_REJECTED] if change and change.rejected_before else []
+    if change and change.marked_by_comparison and change.kind is ChangeKind.NEW:
+        of_change.append(_BY_COMPARISON)
     if lesion.is_whole_vertebra:
-        return []
+        return of_change
     place, measured = lesion.place, lesion.measurements
     said = [_POSTERIOR_WALL] * place.reaches_back_wall
     if place.borders:
         said.append(_BORDERS[place.borders])
     if measured.possible_bone_island:
         said.append(_DENSE if measured.craniocaudal_mm is None else _BONE_ISLAND)
-    return said
+    return said + of_change
 
 
 def lesions_by_remark(lesions: Sequence[Lesion]) -> dict[Remark, list[Lesion]]:
     """Each remark that is made, with the lesions that it is about. Endplates and joints share one."""
-    order = [_POSTERIOR_WALL, _EITHER_BORDER, *_BORDERS.values(), _BONE_ISLAND, _DENSE]
+    order = [_POSTERIOR_WALL, _EITHER_BORDER, *_BORDERS.values(), _BONE_ISLAND, _DENSE, *_OF_CHANGE]
     about = {remark: [lesion for lesion in lesions if remark in remarks(lesion)] for remark in order}
     if all(about[remark] for remark in _BORDERS.values()):
         either = about.pop(_BORDERS["endplate"]) + about.pop(_BORDERS["joint"])
@@ -78,7 +107,10 @@ def side_and_part(lesion: Lesion) -> str:
     """Such as "left pedicle". A spinous process has no side, and neither has a whole vertebra."""
     if lesion.is_whole_vertebra:
         return "diffuse sclerosis" if lesion.diffuse else "ivory vertebra"
-    place = lesion.place
+    return _side_and_part(lesion.place)
+
+
+def _side_and_part(place: Place) -> str:
     return place.site if place.site == "spinous process" else f"{place.side} {place.site or place.part}"
 
 
@@ -88,6 +120,10 @@ def site(lesion: Lesion) -> str:
     if place.site == "sacral wing" and not place.level and not lesion.is_whole_vertebra:
         return side_and_part(lesion)
     return f"{level(place)}, {side_and_part(lesion)}"
+
+
+def resolved_site(lesion: ResolvedLesion) -> str:
+    return f"{level(lesion.place)}, {_side_and_part(lesion.place)}"
 
 
 def lesion_name(lesion: Lesion) -> str:
@@ -105,12 +141,17 @@ def lesion_label(lesion: Lesion) -> str:
     place = lesion.place
     known = place.level or (place.site != "sacral wing" and place.region) or ""
     flag = f", {_BONE_ISLAND.label}" if lesion.measurements.possible_bone_island else ""
-    return plain(f"{lesion_name(lesion)}: {known} {side_and_part(lesion)}{flag}")
+    change = f" ({change_word(lesion.change.kind)})" if lesion.change else ""
+    return plain(f"{lesion_name(lesion)}{change}: {known} {side_and_part(lesion)}{flag}")
 
 
 def lesion_image(result: Result, lesion: StudyLesion) -> str:
     images = result.images_of(lesion)
     return f"{name_series([images.series_number])}, {images.name(lesion.measurements.key_slice)}"
+
+
+def described(result: Result, lesion: StudyLesion) -> str:
+    return f"{site(lesion)}, {size(lesion)} ({lesion_image(result, lesion)})"
 
 
 def diameters(lesion: Lesion) -> str:
@@ -150,13 +191,33 @@ def probability(lesion: Lesion) -> str:
 
 def remarks_on_it(lesion: Lesion) -> str | None:
     """The remarks as sentences that follow one about this lesion."""
-    of_place = [remark.of_one for remark in remarks(lesion) if remark not in (_BONE_ISLAND, _DENSE)]
-    of_density = [remark.of_one for remark in remarks(lesion) if remark in (_BONE_ISLAND, _DENSE)]
-    return " ".join(f"It {' and '.join(said)}." for said in (of_place, of_density) if said) or None
+    subjects = (_POSTERIOR_WALL, *_BORDERS.values()), (_BONE_ISLAND, _DENSE), _OF_CHANGE
+    sentences = [[remark.of_one for remark in remarks(lesion) if remark in each] for each in subjects]
+    return " ".join(f"It {' and '.join(said)}." for said in sentences if said) or None
 
 
 def lesion_sentence(result: Result, lesion: StudyLesion) -> str:
     """All that is known of a lesion."""
     name = lesion_name(lesion) if lesion.diffuse else f"{lesion_name(lesion)}: {site(lesion)}"
     stated = f"{name} ({lesion_image(result, lesion)}), {lesion_figures(result.findings, lesion)}."
-    return listed(stated, remarks_on_it(lesion), between=" ")
+    change = lesion_change(lesion)
+    return listed(stated, change and f"{capitalised(change)}.", remarks_on_it(lesion), between=" ")
+
+
+def remark_sentences(lesions: Sequence[Lesion]) -> Iterator[str]:
+    """Yield a sentence for each remark that is made, which names the lesions that it is about."""
+    for remark, about in lesions_by_remark(lesions).items():
+        if len(about) > _MOST_NUMBERED:
+            yield f"{len(about)} lesions, {involved_levels(about)}, {remark.of_several}."
+        else:
+            names = joined_by_and(map(number_and_level, about))
+            yield (
+                f"Lesion {names} {remark.of_one}."
+                if len(about) == 1
+                else f"Lesions {names} {remark.of_several}."
+            )
+
+
+def number_and_level(lesion: Lesion) -> str:
+    known = lesion.place.level or lesion.place.region
+    return f"{lesion.number} ({known})" if known else str(lesion.number)

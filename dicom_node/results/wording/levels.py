@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 
+from dicom_node.results.document.prior import PriorLesion
 from dicom_node.results.wording.text import counted, joined_by_and
-from pipeline.findings import Findings, Lesion, Place, Vertebra
+from pipeline.findings import Findings, Lesion, Place, ResolvedLesion, Vertebra
 from pipeline.study.alignment import LEVELS, REGIONS
 
 REGION_NAMES: dict[str | None, str] = {
@@ -52,7 +53,7 @@ def levels_examined(findings: Findings) -> str | None:
     return covered_levels(findings)[0] if findings.examined_z_mm else None
 
 
-def involved_levels(lesions: Sequence[Lesion]) -> str:
+def involved_levels(lesions: Sequence[Lesion | ResolvedLesion | PriorLesion]) -> str:
     """Every level that holds one of the lesions, such as "in T3, T7 to T9 and the sacrum"."""
     places = [lesion.place for lesion in lesions]
     names = _ranges(places, " to ")
@@ -76,17 +77,27 @@ def diffuse_levels(findings: Findings, *, in_prose: bool = False) -> str | None:
     """Where sclerosis is diffuse, short enough for a title: such as "T1-L5", or else "14 vertebrae"."""
     if not (places := [lesion.place for lesion in without_slivers(findings.diffuse_lesions)]):
         return None
+    return _in_few_words(places, in_prose=in_prose)
+
+
+def compared_levels(findings: Findings) -> str:
+    """The vertebrae that were compared with the prior: such as "T10 to L3", or else "6 vertebrae"."""
+    registrations = findings.comparison.registrations if findings.comparison else ()
+    return _in_few_words(list(compress(findings.vertebrae, registrations)), in_prose=True)
+
+
+def _in_few_words(places: Sequence[Place | Vertebra], *, in_prose: bool) -> str:
     ranges = _ranges(places, " to " if in_prose else "-")
-    if len(ranges) > _MOST_RANGES or not all(map(_is_named, places)):
+    if not 0 < len(ranges) <= _MOST_RANGES or not all(map(_is_named, places)):
         return counted(len(places), "vertebra")
     return (joined_by_and(ranges) if in_prose else ", ".join(ranges)).replace("the ", "")
 
 
-def _is_named(place: Place) -> bool:
+def _is_named(place: Place | Vertebra) -> bool:
     return bool(place.level) or place.region == "sacral"
 
 
-def _ranges(places: Sequence[Place], between: str) -> list[str]:
+def _ranges(places: Sequence[Place | Vertebra], between: str) -> list[str]:
     """The named levels from head to feet. Three or more in a row become a range."""
     names = {LEVELS.index(place.level): place.level for place in places if place.level}
     if any(place.region == "sacral" and not place.level for place in places):
@@ -109,12 +120,15 @@ class VertebraRow:
     """Its level, or else its region, or "?"."""
     vertebra: Vertebra
     involved_percent: float
+    left_out_of_comparison: bool
 
 
 def vertebra_rows(findings: Findings) -> list[VertebraRow]:
     """The vertebrae that were examined and measured, from head to feet."""
+    comparison = findings.comparison
+    left_out = {at for at, each in enumerate(comparison.registrations if comparison else ()) if each is None}
     return [
-        VertebraRow(at, vertebra.level or vertebra.region or "?", vertebra, involved)
+        VertebraRow(at, vertebra.level or vertebra.region or "?", vertebra, involved, at in left_out)
         for at, (vertebra, involved) in enumerate(
             zip(findings.vertebrae, findings.involved_percent, strict=True)
         )

@@ -1,7 +1,14 @@
 """A result's outcome: its title, the notices that qualify it, and the headline that holds them all."""
 
-from dicom_node.results.document.result_document import name_series
+from dicom_node.results.document.result_document import ResultDocument, name_series
 from dicom_node.results.result import Result
+from dicom_node.results.wording.change import (
+    HEALING,
+    change_summary,
+    compared,
+    has_grown,
+    not_compared_notice,
+)
 from dicom_node.results.wording.coverage import not_examined, scope
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
 from dicom_node.results.wording.text import counted, listed, long_string, plain, sentence
@@ -29,6 +36,11 @@ def title(findings: Findings) -> str:
     else:
         outcome = f"No sclerotic lesion found in {covered_levels(findings)[0]}"
     return f"{INCOMPLETE}: {outcome}" if findings.missing_images else outcome
+
+
+def title_with_change(document: ResultDocument) -> str:
+    between = ": " if document.findings.pattern == "focal" else "; "
+    return listed(title(document.findings), change_summary(document), between=between)
 
 
 def focal_count(findings: Findings) -> str:
@@ -74,10 +86,12 @@ def all_notes(findings: Findings) -> list[str]:
 
 
 def headline(result: Result) -> str:
-    findings = result.findings
-    lines = [revision_notice(result), f"{title(findings)}.", *shortfalls(result), *input_notes(result)]
+    findings, document = result.findings, result.document
+    lines = [revision_notice(result), f"{title_with_change(document)}."]
+    lines += [HEALING] * any(map(has_grown, findings.lesions))
+    lines += [*shortfalls(result), not_compared_notice(document), *input_notes(result)]
     if findings.lesions:  # Otherwise the title names the levels.
         lines.append(f"Examined: {covered_levels(findings, in_prose=True)[0]}.")
     if findings.reason is None:
-        lines.append(scope(findings))
+        lines += [compared(document), scope(findings)]
     return listed(*lines, DISCLAIMER, between=" ")

@@ -17,7 +17,7 @@ from dicom_node.web.api.csv_export import csv_response
 from dicom_node.web.api.jobs import SeriesId, find_job
 from dicom_node.web.caller import Caller, LoggedIn
 from dicom_node.web.console import Console, TheConsole
-from pipeline.findings import Measurements, NotExamined, Outcome, Place
+from pipeline.findings import ChangeKind, Measurements, NotExamined, Outcome, Place
 from pipeline.study.lesions import StudyLesion
 from storage.records import reviews
 from storage.records.reviews import RecordLine
@@ -57,6 +57,25 @@ class MarkState(BaseModel):
     site: str = Field(description="Its place, as the result words it.")
     remarks: list[str]
     also_seen: list[OtherOutline] = Field(description="Where other series show the same lesion.")
+    change: ChangeKind | None = Field(description="Since the prior. Null if there is no comparison.")
+    change_text: str | None = Field(description="The change with its figures, as the result words it.")
+
+
+class ResolvedState(BaseModel):
+    job: int
+    centre_lps_mm: tuple[float, float, float]
+    site: str
+    prior_number: int
+
+
+class ComparisonState(BaseModel):
+    """Its words count the accepted marks, and reported ones with no verdict yet."""
+
+    study_uid: str
+    study_date: str
+    headline: str
+    sentences: list[str] = Field(description="The trend in total volume, and which vertebrae were compared.")
+    resolved: list[ResolvedState]
 
 
 class VertebraState(BaseModel):
@@ -81,6 +100,8 @@ class ReviewState(BaseModel):
     vertebrae: list[VertebraState] = Field(description="Those that were examined, from head to feet.")
     series: list[SeriesInReview]
     marks: list[MarkState]
+    prior: ComparisonState | None
+    not_compared: str | None = Field(description="Why there is no comparison with an earlier CT.")
     signed_by: str | None
     signed: bool = Field(description="False again after any later change.")
     selected: int | None = Field(default=None, description="The mark that a click added or selected.")
@@ -94,6 +115,7 @@ class SliceQuery(BaseModel):
     size_mm: float = Field(default=160, ge=20, le=1000)
     level: float = Field(default=450, ge=-2000, le=4000)
     width: float = Field(default=1300, ge=1, le=10000)
+    prior: bool = Field(default=False, description="Whether to add the prior and the difference.")
 
 
 def _state(review: Review, selected: int | None = None) -> ReviewState:
@@ -106,7 +128,11 @@ def _state(review: Review, selected: int | None = None) -> ReviewState:
         judged = {"origin": marks.origin(lesion), "verdict": marks.verdicts.get(lesion.number)}
         seen = {"score": score_of(lesion), "also_seen": list(map(located, lesion.also_seen))}
         words = {"site": wording.site(lesion), "remarks": [each.label for each in wording.remarks(lesion)]}
-        return MarkState.model_validate(located(lesion) | judged | seen | words)
+        change = {
+            "change": lesion.change and lesion.change.kind,
+            "change_text": wording.lesion_change(lesion),
+        }
+        return MarkState.model_validate(located(lesion) | judged | seen | words | change)
 
     return ReviewState(
         version=review.version,
@@ -123,7 +149,7 @@ def _state(review: Review, selected: int | None = None) -> ReviewState:
             VertebraState(
                 name=row.name, marrow_hu=row.vertebra.marrow_hu, involved_percent=row.involved_percent
             )
-            for row in wording.vertebra_rows(marks.standing)
+            for row in wording.vertebra_rows(marks.standing.findings)
         ],
         series=[
             SeriesInReview(
@@ -132,9 +158,35 @@ def _state(review: Review, selected: int | None = None) -> ReviewState:
             for each, found in zip(review.series, document.series, strict=True)
         ],
         marks=[mark(lesion) for lesion in marks.lesions],
+        prior=_comparison(review),
+        not_compared=wording.not_compared_notice(document),
         signed_by=review.signed_by,
         signed=review.is_signed,
         selected=selected,
+    )
+
+
+def _comparison(review: Review) -> ComparisonState | None:
+    if (prior := review.document.prior) is None:
+        return None
+    standing = review.marks.standing
+    healing = [wording.HEALING] * any(map(wording.has_grown, standing.lesions))
+    return ComparisonState(
+        study_uid=prior.study_uid,
+        study_date=prior.study_date,
+        headline=wording.capitalised(wording.change_summary(standing) or ""),
+        sentences=list(
+            filter(None, [wording.trend_sentence(standing), wording.compared(standing), *healing])
+        ),
+        resolved=[
+            ResolvedState(
+                job=review.series[each.series_index].series_id,
+                centre_lps_mm=each.centre_lps_mm,
+                site=wording.resolved_site(each),
+                prior_number=each.prior_number,
+            )
+            for each in wording.resolved_lesions(standing.findings)
+        ],
     )
 
 
@@ -211,13 +263,16 @@ def get_slice(
 ) -> dict[str, Any]:
     """A square around a point in LPS millimetres: a PNG, and the marks' outlines as SVG paths."""
     # Imported here, so that the port answers before SciPy has loaded.
+    from dicom_node.results.pictures.aligned_prior import AlignedPrior
     from dicom_node.review.slices import cut_slice
 
     review = _open_and_log(console, caller, series_id)
     scan = read_decoded(console.reviews.decoded_folder(review, series_id))
-    lesions = review.marks.on_series(review.index_of(series_id))
+    document, series_index = review.document, review.index_of(series_id)
+    lesions = review.marks.on_series(series_index)
+    prior = AlignedPrior.of(document, series_index) if at.prior and document.prior else None
     window_hu = (at.level - at.width / 2, at.level + at.width / 2)
-    return asdict(cut_slice(scan, lesions, at.plane, (at.x, at.y, at.z), at.size_mm, window_hu))
+    return asdict(cut_slice(scan, lesions, at.plane, (at.x, at.y, at.z), at.size_mm, window_hu, prior))
 
 
 @router.get("/record")

@@ -3,7 +3,7 @@ import { $, api, say } from "./console.js";
 import { Overview } from "./overview.js";
 import { View, dot, moved } from "./view.js";
 
-const FIELDS_MM = { close: 150, wide: 380 };
+const FIELDS_MM = { close: 150, compared: 100, wide: 380 };
 const COLOURS = { undecided: "--warn", candidate: "--candidate", accepted: "--good", rejected: "--bad" };
 
 const start = JSON.parse($("start").textContent);
@@ -25,7 +25,10 @@ const floor = () => lowest + (review.threshold - lowest) * (1 - $("floor").value
 const verdictOf = (mark) => (unsaved.has(mark.number) ? unsaved.get(mark.number).verdict : mark.verdict);
 const kindOf = (mark) => verdictOf(mark) ?? (mark.origin === "candidate" ? "candidate" : "undecided");
 const shown = () => review.marks.filter((mark) => kindOf(mark) !== "candidate" || mark.score >= floor());
-const fieldMm = () => FIELDS_MM[pressed($("zoom")) ? "wide" : "close"];
+const showsPrior = () => Boolean(review.prior) && pressed($("prior"));
+const fieldMm = () => FIELDS_MM[pressed($("zoom")) ? "wide" : showsPrior() ? "compared" : "close"];
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+const hasGrown = (mark) => ["new", "larger"].includes(mark.change);
 const centreOn = (job, mark) => [mark, ...mark.also_seen].find((seen) => seen.job === job)?.centre_lps_mm;
 const seriesName = (job) => seriesButtons.find((button) => +button.dataset.job === job)?.querySelector("b").textContent;
 const selectedMark = () => shown().find((mark) => mark.number === selected);
@@ -48,11 +51,20 @@ function row(mark) {
   ];
   item.append(
     cell("number", { reported: mark.diffuse ? "•" : mark.number, candidate: "?", added: "+" }[mark.origin]),
-    cell("site", mark.site[0].toUpperCase() + mark.site.slice(1)),
+    cell("site", capitalised(mark.site)),
     cell("verdict", kindOf(mark) === "undecided" ? "" : kindOf(mark)),
+    ...(mark.change ? [cell(hasGrown(mark) ? "change grown" : "change", capitalised(mark.change_text))] : []),
     cell("figures", figures.join(" · ")),
   );
   if (seriesButtons.length) item.querySelector(".site").append(" ", cell("series", seriesName(mark.job).toLowerCase()));
+  return item;
+}
+
+// A lesion of the prior that is gone. It takes no verdict.
+function resolvedRow({ job, centre_lps_mm: centre, site, prior_number: number }) {
+  const onclick = () => ((selected = undefined), showSeries(job, () => centre));
+  const item = Object.assign(document.createElement("li"), { className: "resolved", onclick });
+  item.append(cell("number", "–"), cell("site", capitalised(site)), cell("change", `Resolved; was lesion ${number}`));
   return item;
 }
 
@@ -88,7 +100,12 @@ function showList() {
   const [open, accepted] = [count("undecided"), count("accepted")];
   const judged = accepted + count("rejected");
   $("summary").textContent = open ? `${open} of ${open + judged} to judge` : judged ? `${accepted} accepted, ${judged - accepted} rejected` : nothingFound();
-  $("marks").replaceChildren(...shown().map(row));
+  $("marks").replaceChildren(...shown().map(row), ...(review.prior?.resolved ?? []).map(resolvedRow));
+  if (review.prior) {
+    $("change").textContent = review.prior.headline;
+    $("change").className = shown().some((mark) => hasGrown(mark) && ["undecided", "accepted"].includes(kindOf(mark))) ? "grown" : "";
+    $("trend").textContent = review.prior.sentences.join(" ");
+  }
   $("marks").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
   $("vertebrae")?.querySelector("tbody").replaceChildren(...review.vertebrae.map(vertebraRow));
   const hidden = count("candidate", review.marks) - count("candidate");
@@ -265,7 +282,7 @@ const page = {
     if (!scan) return;
     const { level, width } = windows.find(pressed).dataset;
     const [x, y, z] = [cursor[0], cursor[1], plane === "axial" ? cursor[2] : sagittalZ].map((value) => value.toFixed(2));
-    const query = { plane, x, y, z, size_mm: fieldMm(), level, width, marks: review.marks.length };
+    const query = { plane, x, y, z, size_mm: fieldMm(), level, width, marks: review.marks.length, prior: showsPrior() };
     return `${pathOf(job)}/slice?${new URLSearchParams(query)}`;
   },
   outlines() {
@@ -319,14 +336,19 @@ if (review.outcome !== "not_analysed") {
   for (const button of [$("outlines"), $("zoom")]) {
     button.onclick = () => ((button.ariaPressed = !pressed(button)), showPictures());
   }
+  $("prior")?.addEventListener("click", () => {
+    $("prior").ariaPressed = document.querySelector("main").classList.toggle("compared");
+    showPictures();
+  });
   for (const button of windows) {
     button.onclick = () => (windows.forEach((each) => (each.ariaPressed = each === button)), showPictures());
   }
   for (const button of seriesButtons) button.onclick = () => switchSeries(+button.dataset.job);
   views = [$("axial"), $("sagittal")].map((figure) => new View(figure, page));
-  const scroll = (by) => page.scroll($("sagittal").matches(":hover") ? "sagittal" : "axial", by);
+  const scroll = (by) => page.scroll(views[1].isHovered ? "sagittal" : "axial", by);
   const keys = {
     a: $("accept").onclick, r: $("reject").onclick, u: undo, s: nextSeries, o: $("outlines").onclick, z: $("zoom").onclick,
+    p: () => $("prior")?.click(),
     arrowright: () => step(1), arrowleft: () => step(-1), arrowup: () => scroll(1), arrowdown: () => scroll(-1),
     ...Object.fromEntries(windows.map((button, index) => [index + 1, button.onclick])),
   };

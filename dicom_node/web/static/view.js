@@ -6,6 +6,12 @@ export const moved = (point, direction, by) => point.map((value, axis) => value 
 
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 
+async function decoded(src) {
+  const image = src && Object.assign(new Image(), { src });
+  await image?.decode();
+  return image;
+}
+
 const DRAG_PIXELS = 4;
 const WHEEL_NOTCH = 40;
 
@@ -13,21 +19,32 @@ export class View {
   // `page` provides sliceUrl(plane), job(), outlines() and cursor(), and handles scroll, drag, click and viewChanged.
   constructor(figure, page) {
     Object.assign(this, { figure, page, plane: figure.id, canvas: figure.querySelector("canvas") });
+    // With a prior, two more figures of the same size show the same place: the prior, and the difference.
+    this.figures = [figure, ...document.querySelectorAll(`.beside[id^=${this.plane}]`)];
+    this.canvases = this.figures.map((each) => each.querySelector("canvas"));
     this.context = this.canvas.getContext("2d", { alpha: false });
+    for (const canvas of this.canvases) this.#listenTo(canvas);
+  }
+
+  #listenTo(canvas) {
     new ResizeObserver(() => {
-      this.canvas.width = this.canvas.clientWidth * devicePixelRatio;
-      this.canvas.height = this.canvas.clientHeight * devicePixelRatio;
+      canvas.width = canvas.clientWidth * devicePixelRatio;
+      canvas.height = canvas.clientHeight * devicePixelRatio;
       this.draw();
-    }).observe(figure);
+    }).observe(canvas.parentElement);
     let turned = 0;
-    this.canvas.addEventListener("wheel", (event) => {
+    canvas.addEventListener("wheel", (event) => {
       event.preventDefault();
       turned += event.deltaY;
       if (Math.abs(turned) < WHEEL_NOTCH) return;
-      page.scroll(this.plane, -Math.sign(turned));
+      this.page.scroll(this.plane, -Math.sign(turned));
       turned = 0;
     });
-    this.canvas.onpointerdown = (event) => event.button === 0 && this.slice && this.#press(event);
+    canvas.onpointerdown = (event) => event.button === 0 && this.slice && this.#press(canvas, event);
+  }
+
+  get isHovered() {
+    return this.figures.some((figure) => figure.matches(":hover"));
   }
 
   // Only one request runs at a time, always for the latest position, so fast scrolling builds no backlog.
@@ -39,9 +56,8 @@ export class View {
       const job = this.page.job();
       try {
         const slice = await api("GET", url);
-        const image = Object.assign(new Image(), { src: slice.image });
-        await image.decode();
-        if (job === this.page.job()) this.#show({ slice, image, url }, slice.name);
+        const images = await Promise.all([slice.image, slice.prior_image, slice.difference_image].map(decoded));
+        if (job === this.page.job()) this.#show({ slice, images, url }, slice.name);
       } catch (error) {
         if (job !== this.page.job()) continue;
         this.fail(error.message);
@@ -64,12 +80,16 @@ export class View {
     this.figure.ariaBusy = "false";
   }
 
-  #show({ slice, image, url }, caption, fault = "") {
-    Object.assign(this, { slice, image, url });
+  #show({ slice, images, url }, caption, fault = "") {
+    Object.assign(this, { slice, images, url });
     this.figure.querySelector("figcaption span").textContent = caption;
     Object.assign(this.figure.querySelector(".fault"), { textContent: fault, hidden: !fault });
-    // Setting a canvas's width empties it.
-    slice ? this.draw() : (this.canvas.width += 0);
+    this.figures.forEach((figure, at) => {
+      if (at) figure.querySelector(".fault").hidden = !url?.includes("prior=true") || Boolean(images[at]);
+      // Setting a canvas's width empties it.
+      if (!images?.[at]) this.canvases[at].width += 0;
+    });
+    this.draw();
     this.page.viewChanged();
   }
 
@@ -79,11 +99,14 @@ export class View {
 
   draw() {
     if (!this.slice) return;
-    const { canvas, context, slice } = this;
+    const { context, slice } = this;
     const scale = this.pixelsPerMm * devicePixelRatio;
     const [half, pixel] = [slice.size_mm / 2, 1 / this.pixelsPerMm];
-    context.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
-    context.drawImage(this.image, -half, -half, 2 * half, 2 * half);
+    this.canvases.forEach((canvas, at) => {
+      const own = canvas.getContext("2d", { alpha: false });
+      own.setTransform(scale, 0, 0, scale, canvas.width / 2, canvas.height / 2);
+      if (this.images[at]) own.drawImage(this.images[at], -half, -half, 2 * half, 2 * half);
+    });
     for (const { number, colour, selected, dashed } of this.page.outlines()) {
       if (!slice.outlines[number]) continue;
       Object.assign(context, { strokeStyle: colour, lineWidth: (selected ? 2.2 : 1.2) * pixel, lineJoin: "round" });
@@ -103,8 +126,7 @@ export class View {
     return moved(moved(this.slice.centre_lps_mm, this.slice.right, u), this.slice.down, v);
   }
 
-  #press(start) {
-    const { canvas } = this;
+  #press(canvas, start) {
     let last = start;
     canvas.setPointerCapture(start.pointerId);
     canvas.onpointermove = (event) => {
@@ -117,7 +139,7 @@ export class View {
     };
     canvas.onlostpointercapture = () => (canvas.onpointermove = canvas.onpointerup = null);
     canvas.onpointerup = ({ offsetX: x, offsetY: y }) => {
-      if (last !== start || !this.slice) return;
+      if (last !== start || !this.slice || canvas !== this.canvas) return;
       const inside = (path) => this.context.isPointInPath(new Path2D(path), x * devicePixelRatio, y * devicePixelRatio);
       const hits = Object.entries(this.slice.outlines).filter(([, path]) => inside(path));
       const [u, v] = [x - canvas.clientWidth / 2, y - canvas.clientHeight / 2].map((each) => each / this.pixelsPerMm);

@@ -5,9 +5,19 @@ import numpy as np
 import pytest
 
 from dicom_node.config.object_kinds import ObjectKind
-from dicom_node.results.document.result_document import SignOff
-from pipeline.findings import Findings, NotExamined
-from tests.dicom_node.results.examples import items_named, received, sent, text_of, written
+from dicom_node.results.document.composing import issue
+from pipeline.findings import Findings, NotExamined, Vertebra
+from tests.dicom_node.results.comparisons import compared_document, signed
+from tests.dicom_node.results.examples import (
+    document_of,
+    files_of,
+    items_named,
+    received,
+    saved,
+    sent,
+    text_of,
+    written,
+)
 from tests.dicom_node.results.validators import dcmqi_groups, pixelmed_errors
 
 NECK = (NotExamined((-76.0, -71.0), "cervical spine"),)
@@ -60,12 +70,12 @@ def test_outcomes_differ_in_words_in_code_and_in_the_study_list(example, outcome
 @pytest.mark.parametrize("outcome", ["three", "one, in part", "none", "not analysed"])
 def test_pixelmed_finds_no_error_in_any_outcome(example, outcome, tmp_path):
     scan, findings = example
-    options = (
-        {"replaces": [sent(*example, BOTH)], "reason": "signed", "sign_off": SignOff("Reader", "Site")}
-        if outcome == "three"
-        else {}
-    )
-    assert pixelmed_errors(written(tmp_path, scan, outcomes(findings)[outcome], BOTH, **options)["sr"]) == []
+    document = document_of(scan, outcomes(findings)[outcome])
+    if outcome == "three":  # Also compared with a prior, signed and revised.
+        findings = replace(findings, vertebrae=(Vertebra((0, 0, -90), "T12", "thoracic"),))
+        compared = compared_document(scan, findings, "new larger not_compared", resolved=[0])
+        document = issue(signed(compared), [sent(*example, BOTH)], "signed")
+    assert pixelmed_errors(saved(tmp_path, files_of(document, [scan], BOTH))["sr"]) == []
 
 
 def test_pixelmed_finds_no_error_in_the_key_objects(example, tmp_path):
