@@ -4,6 +4,7 @@ Times are seconds since 1970 on the database's clock. Whoever changes a study's 
 the study's row first, so those changes happen one at a time.
 """
 
+import secrets
 from typing import Any
 
 from sqlalchemy import (
@@ -24,7 +25,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0005"
+REVISION = "0006"
 """The newest migration."""
 
 metadata = MetaData(
@@ -73,7 +74,9 @@ def _count(name: str) -> Column[int]:
 
 def _lease() -> list[Column[Any]]:
     """See `storage.queues.leases`."""
-    return [Column("due_at", Double), _count("token"), _flag("claimed")]
+    # SQLite gives a deleted row's number to the next, which a lease on the deleted row must not fit.
+    token = Column("token", Integer, nullable=False, default=lambda: secrets.randbelow(2**30))
+    return [Column("due_at", Double), token, _flag("claimed")]
 
 
 def _where(condition: str) -> dict[str, Any]:
@@ -93,6 +96,7 @@ studies = Table(
     _flag("keep"),  # exempt from retention
     Column("image_counts", JSON),  # the sender's answer to C-FIND: the images of each CT series, by UID
     Column("counted_at", Double),  # when the sender was last asked, whether or not it answered
+    Column("restored_at", Double),  # see `storage.queues.restored`
     Index(None, "plan_at", **_where("plan_at IS NOT NULL")),
 )
 
@@ -326,6 +330,8 @@ trash = Table(
     metadata,
     Column("key", _Text, primary_key=True),
     Column("due_at", Double, nullable=False),
+    Column("series_id", _Id),  # for the folder of a result that is being made
+    Column("error", _Text),  # why the store would not delete it
 )
 
 reviews = Table(
@@ -386,5 +392,7 @@ audit = Table(
     Column("job_id", _Id, index=True),
     Column("study_uid", _Text),
     _text("detail"),
+    Column("forward_at", Double),  # when it is due to be sent to syslog; null once it has been
     Index(None, "user_name"),
+    Index(None, "forward_at", **_where("forward_at IS NOT NULL")),
 )

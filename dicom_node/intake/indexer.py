@@ -5,7 +5,6 @@ loses nothing. An entry that cannot be indexed is set aside, and the rest goes o
 """
 
 import errno
-import fcntl
 import os
 import time
 from collections import deque
@@ -23,6 +22,7 @@ from dicom_node.intake.loss_notes import LostImage
 from dicom_node.intake.shared_uids import with_distinct_uids
 from storage import indexing
 from storage.database import UNAVAILABLE, Database
+from storage.files import trash
 from storage.files.inbox import Inbox
 from storage.files.inbox_entries import InboxEntry, Release
 from storage.files.store import FileStore, StoreUnavailable
@@ -64,9 +64,7 @@ class Indexer:
             listed_at = time.time()
             self._backlog, self._listed_at = deque(self._inbox.entries(ct=self._ct)), listed_at
         if self._backlog:
-            with (self._inbox.folder / "lock").open("a") as lock:
-                # Two nodes may share a data folder.
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with self._inbox.locked():
                 for _ in range(self._index_batch()):
                     self._backlog.popleft()
             self._inbox.note_progress()
@@ -134,7 +132,7 @@ class Indexer:
             probe.write(b"probe")
             key = f"images/{Path(probe.name).name}"
             self._store.put({key: Path(probe.name)})
-        self._store.delete([key])
+        self._delete([key])
 
     def _index(self, batch: Sequence[EntryContents], *, alone: bool = False) -> None:
         paths = {each.instance.file: each.entry.path for each in batch if each.instance}
@@ -143,7 +141,7 @@ class Indexer:
             copies = self._commit(batch)
         except Exception as error:
             if alone and not _is_outage(error):
-                self._store.delete(list(paths))
+                self._delete(list(paths))
             raise
         if copies:
             # The stored file may have been lost or damaged without anyone knowing yet.
@@ -151,13 +149,16 @@ class Indexer:
             if repaired := {copy.lost_id for copy in copies if copy.lost_id is not None}:
                 with self._database.writing() as connection:
                     indexing.note_repaired(connection, repaired)
-            self._store.delete([copy.file for copy in copies])
+            self._delete([copy.file for copy in copies])
         for each in batch:
             if each.fault:
                 self._inbox.set_aside(each.entry)
                 log.error("inbox file set aside", file=each.entry.path.name, why=each.fault)
             else:
                 each.entry.path.unlink()
+
+    def _delete(self, keys: Sequence[str]) -> None:
+        trash.delete_now(self._database, self._store, keys)
 
     def _commit(self, batch: Sequence[EntryContents]) -> list[indexing.SecondCopy]:
         ended = [each.entry.transfer for each in batch if isinstance(each.entry, Release) and not each.fault]
@@ -170,6 +171,8 @@ class Indexer:
                 for each in batch
                 if each.instance
             ]
+            # An entry that was set aside may have left its file there.
+            trash.cancel(connection, [image.file for image in images])
             copies = indexing.add_instances(connection, with_distinct_uids(connection, images), _PLAN_IN_S)
             indexing.delete_disproved(connection, images, [each.entry.name for each in batch if each.header])
             for loss in filter(None, (each.loss for each in batch)):

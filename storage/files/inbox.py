@@ -8,6 +8,7 @@ inbox/other/       all other objects, so that a flood of them does not slow the 
 inbox/set-aside/   entries that could not be indexed
 """
 
+import fcntl
 import os
 import secrets
 import shutil
@@ -118,6 +119,13 @@ class Inbox:
             [entry for entry in entries if isinstance(entry, Arrival)],
             [entry for entry in entries if isinstance(entry, Release)],
         )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from taking entries out. Two nodes, and commands, may share a data folder."""
+        with (self.folder / "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def count_waiting(self) -> int:
         """The number of objects that are not yet indexed."""

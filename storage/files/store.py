@@ -1,9 +1,10 @@
 """The file store: a local folder, or S3. Keys are made by the node, never from what a sender says."""
 
+import errno
 import hashlib
 import os
 import shutil
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -12,10 +13,21 @@ from typing import Any, Protocol
 
 _SYNCS_AT_ONCE = 8
 _CHECKSUMS_AT_ONCE = 4
+_DELETES_AT_ONCE = 8
+# s3fs gives EINVAL for a request that the server holds to be invalid, as some do for a locked object.
+_REFUSALS = (errno.EACCES, errno.EPERM, errno.EINVAL)
 
 
 class StoreUnavailable(OSError):
     """The store cannot be reached, or will not let us in."""
+
+
+class NotDeleted(OSError):
+    """The store refused to delete some keys. It has deleted the others."""
+
+    def __init__(self, why_by_key: Mapping[str, str]) -> None:
+        super().__init__(f"the store will not delete files: {', '.join(sorted(set(why_by_key.values())))}")
+        self.why_by_key = why_by_key
 
 
 class FileStore(Hashable, Protocol):
@@ -29,7 +41,13 @@ class FileStore(Hashable, Protocol):
         """Local paths to read, valid inside the block. The path of a missing key does not exist."""
 
     def delete(self, keys: Sequence[str]) -> None:
-        """Delete files, and folders (keys that end in "/"). One that is already gone is no error."""
+        """Delete files, and folders (keys that end in "/"). Raises `NotDeleted`.
+
+        One that is already gone is no error.
+        """
+
+    def keeps_versions(self) -> bool | None:
+        """Whether a deleted file lives on as an old version. None if the store will not say."""
 
 
 def sha256_of(path: Path) -> str:
@@ -84,6 +102,23 @@ def _replace(stored: Path, source: Path) -> None:
     link.unlink(missing_ok=True)  # A rename between two links to one file leaves both.
 
 
+def _delete_each(keys: Sequence[str], delete: Callable[[str], None]) -> None:
+    def refusal(key: str) -> str | None:
+        try:
+            with suppress(FileNotFoundError):
+                delete(key)
+        except OSError as error:
+            if not isinstance(error, PermissionError) and error.errno not in _REFUSALS:
+                raise
+            return error.strerror or str(error)
+        return None
+
+    with ThreadPoolExecutor(_DELETES_AT_ONCE) as pool:
+        refused = {key: why for key, why in zip(keys, pool.map(refusal, keys), strict=True) if why}
+    if refused:
+        raise NotDeleted(refused)
+
+
 class FolderStore:
     """Files are hard-linked in, so they must come from the file system that holds the folder."""
 
@@ -114,12 +149,13 @@ class FolderStore:
         yield [self.root / key for key in keys]
 
     def delete(self, keys: Sequence[str]) -> None:
-        for key in keys:
-            with suppress(FileNotFoundError):
-                if key.endswith("/"):
-                    shutil.rmtree(self.root / key)
-                else:
-                    (self.root / key).unlink()
+        # The files of a store that is not mounted are not gone.
+        if keys and not any(self.root.glob("*")):
+            raise StoreUnavailable(f"store: there is nothing in {self.root}")
+        _delete_each(keys, lambda key: (shutil.rmtree if key.endswith("/") else os.unlink)(self.root / key))
+
+    def keeps_versions(self) -> bool:
+        return False
 
 
 class S3Store:
@@ -150,12 +186,20 @@ class S3Store:
             yield paths
 
     def delete(self, keys: Sequence[str]) -> None:
+        def delete(key: str) -> None:
+            (path,) = self._paths([key])
+            # One request for each: s3fs drops the errors from the answer to a request for many.
+            for file in self._bucket.find(path) if key.endswith("/") else [path]:
+                self._bucket.rm_file(file)
+
         with _talking_to_s3():
-            paths: list[str] = []
-            for path in self._paths(keys):
-                paths += self._bucket.find(path) if path.endswith("/") else [path]
-            if paths:
-                self._bucket.rm(paths)
+            _delete_each(keys, delete)
+
+    def keeps_versions(self) -> bool | None:
+        with _talking_to_s3(), suppress(OSError):
+            # A bucket whose versioning is suspended keeps the versions that it has.
+            return "Status" in self._bucket.call_s3("get_bucket_versioning", Bucket=self._root.split("/")[0])
+        return None
 
     def _get(self, keys: Sequence[str], paths: Sequence[Path]) -> None:
         if keys:
@@ -173,6 +217,8 @@ def _talking_to_s3() -> Iterator[None]:
 
     try:
         yield
+    except NotDeleted:
+        raise
     except (BotoCoreError, ClientError, OSError) as error:
         if isinstance(error, FileNotFoundError) and "bucket" not in str(error).lower():
             raise

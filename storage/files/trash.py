@@ -1,32 +1,85 @@
-"""Deleting files. A key is listed in the transaction that removes its row, so a crash leaves no orphan."""
+"""Deleting files. A key is listed in the transaction that removes its row, so a crash leaves no orphan.
 
-from collections.abc import Collection
+It stays listed until the store has deleted it.
+"""
 
-from sqlalchemy import Connection, delete, insert, select
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from storage.clock import NOW
 from storage.database import Database
-from storage.files.store import FileStore
+from storage.files.store import FileStore, NotDeleted
 from storage.schema import trash
+from storage.upsert import upsert
+
+RETRY_S = 3600.0
+"""A store that refuses a delete will go on doing so until someone changes its permissions."""
 
 
-def discard(connection: Connection, keys: Collection[str], after_s: float = 0.0) -> None:
+def discard(
+    connection: Connection, keys: Collection[str], after_s: float = 0.0, series_id: int | None = None
+) -> None:
+    """`series_id` says whose files they are. It is needed only for those that are not due at once."""
     # An instance whose file is already deleted has an empty key, which in S3 would name the whole store.
     if rows := [{"key": key} for key in keys if key]:
-        connection.execute(insert(trash).values(due_at=NOW + after_s), rows)
+        connection.execute(insert(trash).values(due_at=NOW + after_s, series_id=series_id), rows)
 
 
-def cancel(connection: Connection, key: str) -> None:
-    connection.execute(delete(trash).where(trash.c.key == key))
+def cancel(connection: Connection, keys: Collection[str]) -> None:
+    connection.execute(delete(trash).where(trash.c.key.in_(keys)))
 
 
-def empty(database: Database, store: FileStore) -> None:
-    """Delete every file that is due."""
+def delete_now(database: Database, store: FileStore, keys: Sequence[str]) -> None:
+    """Delete files that no row names. Any that the store refuses to delete go to the trash."""
+    if refused := _delete(store, keys):
+        with database.writing() as connection:
+            _note_refused(connection, refused)
+
+
+def empty(database: Database, store: FileStore) -> int:
+    """Delete every file that is due. Returns how many the store refused, which are tried again later."""
+    count = 0
     while True:
         with database.reading() as connection:
             keys = list(connection.scalars(select(trash.c.key).where(trash.c.due_at <= NOW).limit(500)))
         if not keys:
-            return
-        store.delete(keys)
+            return count
+        refused = _delete(store, keys)
+        count += len(refused)
         with database.writing() as connection:
-            connection.execute(delete(trash).where(trash.c.key.in_(keys)))
+            cancel(connection, set(keys) - refused.keys())
+            _note_refused(connection, refused)
+
+
+def retry_refused(connection: Connection) -> None:
+    connection.execute(update(trash).where(trash.c.error.is_not(None)).values(due_at=NOW))
+
+
+def refusals(connection: Connection) -> dict[str, tuple[int, str]]:
+    """For each reason that the store has given: how many keys it did not delete, and one of them."""
+    query = select(trash.c.error, func.count(), func.min(trash.c.key)).where(trash.c.error.is_not(None))
+    return {why: (count, key) for why, count, key in connection.execute(query.group_by(trash.c.error))}
+
+
+def describe_refusals(connection: Connection) -> list[str]:
+    return [
+        f"the store would not delete {count:,} files or folders ({why}), such as {key}. "
+        "They are kept in the trash, and tried again every hour"
+        for why, (count, key) in refusals(connection).items()
+    ]
+
+
+def _delete(store: FileStore, keys: Sequence[str]) -> Mapping[str, str]:
+    try:
+        store.delete(keys)
+    except NotDeleted as error:
+        return error.why_by_key
+    return {}
+
+
+def _note_refused(connection: Connection, why_by_key: Mapping[str, str]) -> None:
+    for key, why in why_by_key.items():
+        values = {"due_at": NOW + RETRY_S, "error": why}
+        row = upsert(connection, trash).values(key=key, **values)
+        connection.execute(row.on_conflict_do_update(index_elements=["key"], set_=values))

@@ -1,6 +1,6 @@
 """Who saw and changed what. Entries name a study by its UID, and outlive it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from sqlalchemy import Connection, insert, select
 
@@ -26,10 +26,20 @@ class AuditEntry:
     detail: str
 
 
+_SHOWN = [audit.c[field.name] for field in fields(AuditEntry)]
+
+
 def record(
-    connection: Connection, actor: Actor, action: str, job_id: int | None = None, detail: str = ""
+    connection: Connection,
+    actor: Actor,
+    action: str,
+    job_id: int | None = None,
+    detail: str = "",
+    *,
+    study_uid: str | None = None,
 ) -> None:
-    study_uid = select(studies.c.study_uid).join(series).where(series.c.id == job_id).scalar_subquery()
+    """`study_uid` is by default that of the job."""
+    of_job = select(studies.c.study_uid).join(series).where(series.c.id == job_id).scalar_subquery()
     connection.execute(
         insert(audit).values(
             at=NOW,
@@ -37,8 +47,9 @@ def record(
             address=actor.address,
             action=action,
             job_id=job_id,
-            study_uid=study_uid,
+            study_uid=study_uid or of_job,
             detail=detail,
+            forward_at=NOW,
         )
     )
 
@@ -52,7 +63,7 @@ def entries(
     limit: int,
 ) -> list[AuditEntry]:
     """Newest first. `before` is the ID of the last entry of the previous page."""
-    query = select(audit).order_by(audit.c.id.desc()).limit(limit)
+    query = select(*_SHOWN).order_by(audit.c.id.desc()).limit(limit)
     if user:
         query = query.where(audit.c.user_name == user)
     if job_id:

@@ -61,7 +61,7 @@ def add_result(connection: Connection, series_id: int, result: NewResult) -> int
     result_id = connection.execute(
         insert(results).values(**asdict(result), series_id=series_id, created_at=NOW).returning(results.c.id)
     ).scalar_one()
-    trash.cancel(connection, result.folder)
+    trash.cancel(connection, [result.folder])
     found = f"diffuse sclerosis in {result.diffuse_in}" if result.diffuse_in else f"{result.lesions} lesions"
     said = result.reason or ", ".join(filter(None, [found, result.caveat]))
     events.record(connection, series_id, "result", f"{result_id}, {result.outcome}: {said}")

@@ -1,6 +1,8 @@
 """A real S3 server, SeaweedFS, on loopback."""
 
+import json
 import os
+from contextlib import contextmanager
 
 import botocore.config
 import botocore.exceptions
@@ -69,17 +71,36 @@ class SeaweedFS(Server):
             "region": REGION,
         }
 
-    def is_ready(self):
-        if not is_listening(self.port):
-            return False
-        client = botocore.session.get_session().create_client(
+    def client(self):
+        return botocore.session.get_session().create_client(
             "s3",
             endpoint_url=self.endpoint,
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
             region_name=REGION,
-            config=botocore.config.Config(proxies={}, retries={"max_attempts": 0}),
+            config=botocore.config.Config(proxies={}, retries={"max_attempts": 0}, read_timeout=2),
         )
+
+    @contextmanager
+    def denying_deletes(self, prefix):
+        """Deny the deletion of keys that start so, as a hospital's bucket policy may."""
+        denial = {
+            "Effect": "Deny",
+            "Principal": "*",
+            "Action": "s3:DeleteObject",
+            "Resource": f"arn:aws:s3:::{BUCKET}/{prefix}*",
+        }
+        policy = json.dumps({"Version": "2012-10-17", "Statement": [denial]})
+        self.client().put_bucket_policy(Bucket=BUCKET, Policy=policy)
+        try:
+            yield
+        finally:
+            self.client().delete_bucket_policy(Bucket=BUCKET)
+
+    def is_ready(self):
+        if not is_listening(self.port):
+            return False
+        client = self.client()
         try:
             if not client.list_buckets()["Buckets"]:
                 client.create_bucket(Bucket=BUCKET)

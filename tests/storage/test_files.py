@@ -2,9 +2,11 @@ import stat
 
 import pytest
 
+from storage.files import trash
 from storage.files.store import FolderStore, S3Store, StoreUnavailable, fetch_intact, sha256_of
 from tests.peers import s3
 from tests.peers.network import free_port
+from tests.storage.rows import pass_time, table
 
 
 def bucket(endpoint, scratch, secret=s3.SECRET):
@@ -50,6 +52,34 @@ def test_only_files_with_their_checksum_are_intact_and_a_put_repairs_one(store, 
     store.put({"images/a": sound, "images/b": sound})
     with fetch_intact(store, checksums) as paths:
         assert list(paths) == ["images/a", "images/b"]
+
+
+def test_what_s3_will_not_delete_stays_in_the_trash_until_it_does(seaweed, database, tmp_path):
+    store = bucket(seaweed.endpoint, tmp_path)
+    keys = ["images/a", "kept/b", "kept/result/c"]
+    (tmp_path / "file").touch()
+    store.put(dict.fromkeys(keys, tmp_path / "file"))
+    with database.writing() as connection:
+        trash.discard(connection, ["images/a", "kept/b", "kept/result/"])
+
+    def stored():
+        with store.fetch(keys) as paths:
+            return [key for key, path in zip(keys, paths, strict=True) if path.exists()]
+
+    with seaweed.denying_deletes(f"{tmp_path.name}/kept"):
+        assert trash.empty(database, store) == 2
+        assert trash.empty(database, store) == 0
+    assert stored() == keys[1:]
+    with database.reading() as connection:
+        (said,) = trash.describe_refusals(connection)
+    assert "2 files or folders (Access Denied.), such as kept/b" in said
+    pass_time(database, trash.RETRY_S)
+    assert (trash.empty(database, store), stored(), table(database, "trash")) == (0, [], [])
+
+
+def test_the_files_of_a_store_that_is_not_mounted_do_not_count_as_deleted(tmp_path):
+    with pytest.raises(StoreUnavailable):
+        FolderStore(tmp_path).delete(["images/day/a.dcm"])
 
 
 def test_folders_are_private(tmp_path):

@@ -9,6 +9,7 @@ from dicom_node.service.agreement.shared_settings import SharedSettings
 from dicom_node.service.check.result import CheckResult, Grade
 from storage import worklist
 from storage.database import Database
+from storage.files import trash
 from storage.queues.workers import live_workers
 from storage.records import nodes, studies
 from storage.states import State
@@ -39,5 +40,7 @@ def check_database(database: Database, connection: Connection, ours: SharedSetti
         yield CheckResult(
             Grade.NOTE, "queue", f"{count} results wait for {destination}, the oldest {age_s / 60:.0f} min"
         )
+    for refusal in trash.describe_refusals(connection):
+        yield CheckResult(Grade.FAILED, "trash", refusal)
     for series_id, fault in studies.faults(connection, _MOST_FAULTS).items():
         yield CheckResult(Grade.NOTE, f"job {series_id}", fault)

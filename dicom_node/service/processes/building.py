@@ -107,7 +107,7 @@ class Builder:
     def _store(self, build: Build, document: ResultDocument, scans: list[SourceScan]) -> None:
         files, folder = build_files(document, scans), f"results/{uuid.uuid4().hex}/"
         with self.stores.database.writing() as connection:
-            trash.discard(connection, [folder], after_s=ABANDONED_S)  # `add_result` cancels this.
+            trash.discard(connection, [folder], ABANDONED_S, build.series_id)  # `add_result` cancels this.
         put_files(self.stores, folder, files)
         result = NewResult(
             build.input,

@@ -27,5 +27,6 @@ def apply_retention(settings: RetentionSettings, stores: Stores) -> None:
     if files := retention.delete_other_objects(database, settings.other_objects_days * _DAY_S):
         log.info("files of other objects deleted", files=files)
     retention.delete_stray_losses(database, (settings.days or settings.other_objects_days) * _DAY_S)
-    trash.empty(database, stores.files)
+    if refused := trash.empty(database, stores.files):
+        log.error("the store would not delete files, so they are kept in the trash", files=refused)
     stores.delete_abandoned()

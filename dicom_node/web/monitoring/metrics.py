@@ -14,6 +14,7 @@ from dicom_node.runtime.shared_status import COUNTERS, ProcessStatus
 from dicom_node.runtime.stalls import Stall, Work, find_stalls
 from dicom_node.runtime.stores import Stores
 from storage import worklist
+from storage.files import trash
 from storage.queues.workers import live_workers
 from storage.records.studies import count_faults
 
@@ -54,7 +55,9 @@ def _queue(connection: Connection) -> list[Metric]:
         oldest.add_metric([destination], age_s)
     workers = Gauge("spinecad_workers", "Workers that are alive.", len(live_workers(connection)))
     faults = Gauge("spinecad_faults", "Series with a fault in the node.", count_faults(connection))
-    return [jobs, waiting, oldest, workers, faults]
+    refused = sum(count for count, _ in trash.refusals(connection).values())
+    undeleted = Gauge("spinecad_trash_undeleted", "Files that the store would not delete.", refused)
+    return [jobs, waiting, oldest, workers, faults, undeleted]
 
 
 def _stalled(stalls: list[Stall], looked_at: list[Work]) -> Metric:
