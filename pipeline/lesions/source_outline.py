@@ -12,7 +12,7 @@ from pipeline.stages.level_set import Detection
 def onto_source(volume: Volume, grid: Grid, detection: Detection) -> tuple[Outline, Floats]:
     """The source voxels inside a detection's surface, never none, and a centre that lies among them."""
     z, y, x = (side.start for side in detection.box)
-    box, inside = sample_on_source(volume, grid, detection.inside, (z, y, x), outside=-1)
+    box, inside = sample_on_source(volume, grid.geometry, detection.inside, (z, y, x), outside=-1)
     low, mask = np.array([side.start for side in box]), inside > 1e-6
     centre_lps_mm = grid.geometry.to_lps(detection.centre_zyx)
     if not mask.any():

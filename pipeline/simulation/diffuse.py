@@ -9,9 +9,9 @@ from pipeline.anatomy import Anatomy
 from pipeline.anatomy.vertebra_labels import label_points, voxels_of
 from pipeline.cases import KnownLesion, LabelledScan
 from pipeline.imaging.filters import smooth
-from pipeline.imaging.grid import Grid
 from pipeline.imaging.source_voxels import outline_on_source, sample_on_source
 from pipeline.imaging.volume import AIR_HU, FloatImage, Outline, Volume
+from pipeline.simulation.noise import smooth_noise
 from pipeline.simulation.sites import Sites
 
 # The size of the mottle's grain, and of the patches of confluent disease.
@@ -49,7 +49,9 @@ def add_diffuse_sclerosis(
     vertebrae = rng.permutation(np.unique(points.vertebra))
     vertebrae = vertebrae[: round(disease.share_of_vertebrae * len(vertebrae))]
     mean_hu = rng.uniform(*disease.added_hu, len(anatomy.levels))[points.vertebra]
-    mottle, patches = (_noise(grid, grain_mm, rng)[bone] for grain_mm in (MOTTLE_MM, PATCH_MM))
+    mottle, patches = (
+        smooth_noise(rng, bone.shape, grid.voxels(mm, mm))[bone] for mm in (MOTTLE_MM, PATCH_MM)
+    )
 
     filled = sites.fillable[bone] * np.isin(points.vertebra, vertebrae) * (disease.arches | points.in_body)
     filled *= np.clip(0.5 + 3 * (ndtri(disease.share_of_bone) - patches), 0, 1)
@@ -64,7 +66,7 @@ def add_diffuse_sclerosis(
         image[bone] = values
         return image
 
-    box, added_hu = sample_on_source(volume, grid, on_grid(added_hu), (0, 0, 0))
+    box, added_hu = sample_on_source(volume, grid.geometry, on_grid(added_hu), (0, 0, 0))
     hu_with_disease = volume.hu.copy()
     hu_with_disease[box] = np.clip(np.rint(volume.hu[box] + added_hu), AIR_HU, 32767)
     lesions = []
@@ -75,9 +77,3 @@ def add_diffuse_sclerosis(
             if outline:
                 lesions.append(KnownLesion(outline, True, True, "diffuse", "body", float(mean_hu[own][0])))
     return LabelledScan(Volume(hu_with_disease, volume.geometry), tuple(lesions))
-
-
-def _noise(grid: Grid, grain_mm: float, rng: np.random.Generator) -> FloatImage:
-    """Smooth noise over the grid, with a standard deviation of 1."""
-    noise = smooth(rng.standard_normal(grid.hu.shape, dtype=np.float32), grid.voxels(grain_mm, grain_mm))
-    return noise / noise[2:-2, 8:-8, 8:-8].std()

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from pipeline.imaging.filters import smooth
 from pipeline.imaging.volume import FloatImage
 from pipeline.simulation.discs import MAP_REACH_MM, RIM_MM, SIDES, WAIST_MM, Disc
+from pipeline.simulation.noise import smooth_noise
 
 GAS_HU = -900
 # Angles round a disc, in radians, start from the front and rise toward the patient's left.
@@ -43,7 +43,7 @@ class Painting:
         self.hu, self.replaced = np.zeros((2, len(self.up_mm), len(back), len(left)), dtype=np.float32)
         # Sclerosis thickens the trabeculae, so its grain is often drawn out from feet to head.
         grain_mm = rng.uniform(0.7, 1.6)
-        self.grain = _noise(rng, self.hu.shape, (grain_mm * rng.uniform(1, 2.5), grain_mm, grain_mm))
+        self.grain = smooth_noise(rng, self.hu.shape, (grain_mm * rng.uniform(1, 2.5), grain_mm, grain_mm))
 
     def beyond_endplate_mm(self, side: int) -> FloatImage:
         return side * self.up_mm - self.endplate_mm[side]
@@ -68,7 +68,7 @@ class Painting:
 
     def unevenness(self, grain_mm: float) -> FloatImage:
         """A random map of unit variance."""
-        return _noise(self.rng, (1, *self.hu.shape[1:]), (0, grain_mm, grain_mm))[0]
+        return smooth_noise(self.rng, (1, *self.hu.shape[1:]), (0, grain_mm, grain_mm))[0]
 
     def replace(self, share: FloatImage, hu: NDArray | float) -> None:
         self.hu += share * (hu - self.hu)
@@ -299,10 +299,3 @@ def _step(inside: NDArray, width: float = 1) -> FloatImage:
     share = inside * np.float32(1 / width)
     share += 0.5
     return share.clip(0, 1, out=share)
-
-
-def _noise(rng: Generator, shape: tuple[int, ...], grain_mm: tuple[float, float, float]) -> FloatImage:
-    """A smooth random field of unit variance. It is cut from a larger one, whose edges vary more."""
-    white = rng.random([size + 4 * bool(mm) for size, mm in zip(shape, grain_mm, strict=True)], np.float32)
-    field = smooth(white - 0.5, grain_mm)[*(slice(2, -2) if mm else slice(None) for mm in grain_mm)]
-    return field / field.std()

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from pipeline.imaging.filters import smooth
 from pipeline.imaging.sampling import sample
 from pipeline.imaging.volume import FloatImage
+from pipeline.simulation.noise import smooth_noise
 
 STYLE_SHARES = {
     "round": 0.27,
@@ -37,6 +37,8 @@ class Appearance:
     mottling: float
     """The standard deviation of its density, as a share of the contrast."""
     grain_mm: float
+    streakiness: float
+    """From 0 to 1: how far it follows the trabeculae, in streaks from feet to head and a ragged margin."""
     saturation: float
     """0 adds the same to marrow and cortex; 1 fills marrow and leaves dense bone as it is."""
     smoothing: float
@@ -67,6 +69,7 @@ def draw_appearance(rng: np.random.Generator, style: str) -> Appearance:
         edge_mm=rng.uniform(0.2, 1) if rng.random() < 0.5 else rng.uniform(0.1, 0.4) * min(length_mm, 20),
         mottling=rng.uniform(0.3, 0.65) if patchy else rng.uniform(0, 0.25),
         grain_mm=float(np.exp(rng.uniform(np.log(0.8), np.log(3)))),
+        streakiness=rng.uniform(0.4, 1) * (rng.random() < 0.4),
         saturation=rng.random(),
         smoothing=rng.uniform(-0.4, 0.8),
         body_only=style == "ivory" and rng.random() < 0.6,
@@ -83,6 +86,7 @@ def _draw_hazy(rng: np.random.Generator) -> Appearance:
         edge_mm=rng.uniform(0.25, 0.45) * min(length_mm, 24),
         mottling=rng.uniform(0.3, 0.6),
         grain_mm=rng.uniform(1.3, 3),
+        streakiness=1,
         saturation=rng.uniform(0.3, 1),
         smoothing=rng.uniform(-2, 0),
         body_only=False,
@@ -114,14 +118,17 @@ def render(
     inside_mm += roughness * min(radius_mm, 12) * _noise(offsets_mm, radius_mm * rng.uniform(0.15, 0.4), rng)
 
     density = np.clip(1 + appearance.mottling * _noise(offsets_mm, appearance.grain_mm, rng), 0, 2)
+    if appearance.streakiness:
+        drawn_out = np.array([1, 1, rng.uniform(0.3, 0.8)], np.float32)
+        streaks = appearance.streakiness * _noise(offsets_mm * drawn_out, rng.uniform(0.8, 1.6), rng)
+        inside_mm += min(0.2 * radius_mm, 1.5) * streaks
+        density *= np.clip(1 + 0.25 * streaks, 0, 2)
     if appearance.style == "ring":
         rim_mm = max(1.8, radius_mm * rng.uniform(0.3, 0.55))
         density *= 1 - rng.uniform(0.5, 1.15) * expit((inside_mm - rim_mm) * 2)
     elif appearance.style == HELD_OUT_STYLE:  # thickened trabeculae, which run from feet to head
         density *= np.clip(1 + 0.5 * _noise(offsets_mm * np.array([1, 1, 0.1], np.float32), 1.0, rng), 0, 2)
-    elif appearance.style == "hazy":  # clumps of coarse trabeculae
-        density *= np.clip(1 + 0.25 * _noise(offsets_mm * np.array([1, 1, 0.5], np.float32), 0.9, rng), 0, 2)
-    elif appearance.style != "ivory":  # some are densest in the middle
+    elif appearance.style not in ("ivory", "hazy"):  # some are densest in the middle
         density *= 1 + rng.uniform(0, 0.5) * np.clip(inside_mm / radius_mm, 0, 1)
     return expit(inside_mm * 4 / appearance.edge_mm), density
 
@@ -134,7 +141,6 @@ def _ellipsoid(offsets_mm: FloatImage, radius_mm: float, rng: np.random.Generato
 
 
 def _noise(offsets_mm: FloatImage, grain_mm: float, rng: np.random.Generator) -> FloatImage:
-    """A smooth random field of unit variance."""
+    """The values of a smooth random field of unit variance."""
     size = int(2 * np.abs(offsets_mm).max() / grain_mm) + 8
-    field = smooth(rng.standard_normal((size,) * 3, dtype=np.float32), (0.9,) * 3)
-    return sample(field / field.std(), offsets_mm / grain_mm + size / 2)
+    return sample(smooth_noise(rng, (size,) * 3, (0.9,) * 3), offsets_mm / grain_mm + size / 2)

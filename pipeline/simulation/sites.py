@@ -9,7 +9,7 @@ from pipeline.anatomy import Anatomy, find_anatomy
 from pipeline.anatomy.spine_coordinates import to_spine_coordinates
 from pipeline.anatomy.vertebra_labels import HALF_DISC
 from pipeline.imaging.filters import erode, smooth
-from pipeline.imaging.geometry import Geometry
+from pipeline.imaging.geometry import Floats, Geometry
 from pipeline.imaging.volume import FloatImage, Volume
 from pipeline.simulation.discs import Disc, find_discs
 
@@ -34,6 +34,7 @@ class Sites:
     vertebra: NDArray[np.int16]
     """The index of the vertebra at each voxel's level; 0 in the sacrum, -1 outside the examined spine."""
     depth_mm: FloatImage
+    canal_yx: Floats
     starts: dict[str, list[NDArray[np.intp]]]
     """For each site, such as "pedicle", one array of (n, 3) grid indices per vertebra that has it.
     "sacrum" has one for its bodies and one for each wing."""
@@ -110,6 +111,7 @@ def find_sites(volume: Volume, anatomy: Anatomy | None = None) -> Sites:
         fillable,
         vertebra,
         anatomy.body_depth_mm,
+        anatomy.canal_yx,
         starts,
         discs,
     )

@@ -202,6 +202,9 @@ def _with_sacral_vertebrae(vertebrae: Vertebrae, counted_on: Grid, spine: Spine,
     discs_mm = np.interp(heights_mm, axis.points_zyx_mm[:, 0], np.arange(len(axis.up)))
     endplate_mm = _along_mm(axis, grid.geometry.to_index(top.endplate_lps_mm) * grid.geometry.spacing_zyx_mm)
     first = int(np.searchsorted(discs_mm, endplate_mm - ENDPLATE_WITHIN_MM))
+    # The junction of S1 and S2 may lie that near too. The disc is then the nearer of the two.
+    if len(near := np.abs(discs_mm[first : first + 2] - endplate_mm)) == 2 and near[1] < near[0]:
+        first += 1
     discs_mm, levels, regions = discs_mm[first:], vertebrae.levels[first:], vertebrae.regions[first:]
     if len(discs_mm) and discs_mm[0] < endplate_mm + ENDPLATE_WITHIN_MM:
         regions = (regions[0] or "sacral", *regions[1:])

@@ -12,11 +12,11 @@ from pipeline.imaging.volume import AIR_HU, FloatImage, Volume
 
 def vary_marrow(volume: Volume, rng: np.random.Generator) -> Volume:
     """Scale the attenuation of bone at random, from osteoporotic to young."""
-    marrow, cortex = rng.uniform(-0.4, 0.7), rng.uniform(-0.15, 0.15)
+    marrow, cortex = rng.uniform(-0.45, 0.8), rng.uniform(-0.25, 0.45)
 
     def vary(hu: FloatImage) -> FloatImage:
         over_soft_hu = np.maximum(smooth(hu, (0, 1.5, 1.5)) - 60, 0)
-        hu += marrow * np.minimum(over_soft_hu, 150) + cortex * over_soft_hu
+        hu += marrow * np.minimum(over_soft_hu, 150) + cortex * np.maximum(over_soft_hu - 150, 0)
         return hu
 
     return Volume(_by_slice(volume.hu, vary), volume.geometry)

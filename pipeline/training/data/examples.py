@@ -19,6 +19,7 @@ from pipeline.imaging.volume import FloatImage
 from pipeline.lesions.measurement import BONE_ISLAND_MEAN_HU
 from pipeline.simulation import Sites, add_wear, insert_lesions
 from pipeline.simulation.sites import SITE_SHARES
+from pipeline.simulation.variants import fill_veins, vary_arches
 from pipeline.stages.committee import Committee
 from pipeline.stages.features import FEATURES
 from pipeline.stages.patches import Layout, Patches, cut_masks, cut_patches, place_patches
@@ -32,6 +33,7 @@ MIN_FALSE_EXAMPLES = 8
 LESIONS_PER_VERTEBRA = (0.5, 3.2)
 # Lesions behind the body and in the sacrum are the hardest to learn, so training has more than their share.
 TRAINING_SITE_SHARES = SITE_SHARES | {"pedicle": 0.14, "arch": 0.2, "process": 0.18, "sacrum": 0.45}
+VARIED_ARCHES_SHARE, FILLED_VEINS_SHARE = 0.75, 0.15
 # The spread of a patch's tilt about each axis, so that the same bone is seldom seen in the same planes.
 TILT_DEGREES = 7
 # Nearer than this to the middle of a disc, very dense bone is wear and no bone island.
@@ -116,8 +118,11 @@ def _simulated(
 ) -> LabelledScan:
     count = round(sites.vertebrae * rng.uniform(*LESIONS_PER_VERTEBRA))
     lesion_seed, wear_seed = rng.integers(2**32, size=2).tolist()
-    # Wear comes first, since it can only lie at a disc and lesions would leave it no room.
-    worn = add_wear(scan, seed=wear_seed, sites=sites)
+    volume = vary_arches(scan.volume, sites, rng) if rng.random() < VARIED_ARCHES_SHARE else scan.volume
+    if rng.random() < FILLED_VEINS_SHARE:
+        volume = fill_veins(volume, sites, rng)
+    # Wear comes before lesions, since it can only lie at a disc and they would leave it no room.
+    worn = add_wear(replace(scan, volume=volume), seed=wear_seed, sites=sites)
     diseased = insert_lesions(
         worn, seed=lesion_seed, count=count, styles=styles, sites=sites, site_shares=TRAINING_SITE_SHARES
     )

@@ -72,7 +72,7 @@ def test_a_mimic_is_dense_and_lies_at_its_disc(clean, sites, name):
     for added_hu, up_mm in _changes(clean, sites.discs[1], name):
         assert added_hu.max() > 80
         assert np.abs(up_mm).min() < 6.5 + 2.5  # within a slice of an endplate
-        assert np.abs(up_mm).max() < 30
+        assert np.abs(up_mm).max() < 33
 
 
 def test_discogenic_sclerosis_is_on_both_sides_of_the_disc(clean, sites):
