@@ -3,7 +3,8 @@
 from pydicom import Dataset, FileMetaDataset
 from pydicom.config import IGNORE
 from pydicom.datadict import dictionary_VR
-from pydicom.dataelem import DataElement
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.tag import Tag
 from pydicom.uid import UID
 from sqlalchemy import Row
 
@@ -92,6 +93,9 @@ def _dataset_from(instance: Row) -> Dataset:
                 keyword, dictionary_VR(keyword), value, already_converted=True, validation_mode=IGNORE
             )
         )
+    for keyword, letters in header.encoded_identity.items():
+        tag, encoded = Tag(keyword), letters.encode("latin_1")
+        dataset[tag] = RawDataElement(tag, dictionary_VR(tag), len(encoded), encoded, 0, False, True)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = UID(header.transfer_syntax_uid)
     return dataset

@@ -12,10 +12,10 @@ import pydicom
 
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.reading.formats import CT_SOP_CLASSES
+from dicom_node.reading.headers.character_set import attributes_of
 from dicom_node.reading.source import Source
 from dicom_node.results.document.composing import compose
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings
-from dicom_node.results.elements import attributes_of
 from dicom_node.results.files import build_files
 from dicom_node.results.result import Result, SourceScan
 from dicom_node.results.result_file import FINDINGS_JSON, ResultFile

@@ -15,6 +15,7 @@ from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 
 from dicom_node.config.object_kinds import MANUFACTURER, SOP_CLASS_UIDS, ObjectKind
+from dicom_node.reading.headers.character_set import attributes_of
 from dicom_node.results.document.composing import sign
 from dicom_node.results.document.findings_codec import Json, findings_from_json, score_of
 from dicom_node.results.document.marks import Marks, Verdict
@@ -28,7 +29,6 @@ from dicom_node.results.document.result_document import (
 )
 from dicom_node.results.document.tracking import with_tracking_uids
 from dicom_node.results.document.uids import uid_from
-from dicom_node.results.elements import attributes_of
 from dicom_node.results.result_file import FINDINGS_JSON
 from pipeline.findings import Findings
 from pipeline.study.alignment import Alignment

@@ -8,8 +8,9 @@ from pydicom import Dataset
 
 from dicom_node.reading.formats import is_lossy
 from dicom_node.reading.headers.attributes import Attributes
+from dicom_node.reading.headers.character_set import attributes_of
 from dicom_node.reading.source import Source
-from dicom_node.results.elements import attributes_of, unvalidated_element
+from dicom_node.results.elements import unvalidated_element
 from pipeline.imaging.volume import Volume
 
 

@@ -42,10 +42,14 @@ class Attributes:
         """The value as it was written, several values joined by backslashes; empty when there is none."""
         value = self._value(keyword)
         if isinstance(value, bytes):
-            plain = value.isascii() and b"\x1b" not in value
-            value = value.decode() if plain else decode_bytes(value, self._encodings, _DELIMITERS)
+            value = value.decode() if is_plain(value) else self._decoded(value)
         parts = value if isinstance(value, MultiValue) else str(value).split("\\")
         return "\\".join(str(part).strip(" \0") for part in parts)
+
+    def encoded(self, keyword: str) -> bytes | None:
+        """The value's bytes without their padding; None if it is absent or pydicom has decoded it."""
+        value = self._value(keyword)
+        return value.rstrip(b" \0") if isinstance(value, bytes) else None
 
     def numbers(self, keyword: Keyword, count: int) -> tuple[float, ...] | None:
         """The values of a DS or IS element, or None unless there are exactly `count` and all are finite."""
@@ -89,12 +93,21 @@ class Attributes:
                 return self.number(group << 16 | block << 8 | element)
         return None
 
+    def _decoded(self, value: bytes) -> str:
+        # pydicom leaves the escape sequence of GB 2312 in the text.
+        return decode_bytes(value, self._encodings, _DELIMITERS).replace("\x1b$)A", "")
+
     def _element(self, keyword: Keyword) -> DataElement | RawDataElement | None:
         return self._elements.get(keyword if isinstance(keyword, int) else keyword_dict[keyword])
 
     def _value(self, keyword: Keyword) -> Any:
         element = self._element(keyword)
         return "" if element is None or element.value is None else element.value
+
+
+def is_plain(value: bytes) -> bool:
+    """Whether the bytes are ASCII with no escape sequence, and so read the same in any character set."""
+    return value.isascii() and b"\x1b" not in value
 
 
 def items_of(dataset: Dataset, keyword: str) -> Sequence[Dataset]:

@@ -3,13 +3,13 @@
 from typing import cast
 
 from pydicom import Dataset
-from pydicom.charset import convert_encodings
 from pydicom.datadict import keyword_dict
 
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.formats import CT_SOP_CLASSES, is_lossy
-from dicom_node.reading.headers.attributes import Attributes, items_of
-from dicom_node.reading.headers.header import Frame, Header, Identity, PixelFormat
+from dicom_node.reading.headers.attributes import Attributes, is_plain, items_of
+from dicom_node.reading.headers.character_set import attributes_of, character_set
+from dicom_node.reading.headers.header import MATCHED_TEXT, Frame, Header, Identity, PixelFormat
 from dicom_node.reading.headers.rule_tags import rule_tags
 from dicom_node.reading.headers.spectral import monoenergetic_kev
 from dicom_node.reading.limits import MAX_SLICES
@@ -47,7 +47,7 @@ _UNSPECIFIED_UNITS = ("US", "UNSPECIFIED", "UNKNOWN", "NONE")
 
 def summarise(dataset: Dataset, transfer_syntax: str, *, name: str, damage: str | None = None) -> Header:
     """Build the header. Raises `ReadError` if the SOP class, instance, series or study UID is missing."""
-    top = Attributes([dataset.file_meta, dataset], convert_encodings(dataset.get("SpecificCharacterSet")))
+    top = attributes_of(dataset.file_meta, dataset)
     uids = {
         "SOP Class UID": top.text("SOPClassUID") or top.text("MediaStorageSOPClassUID"),
         "SOP Instance UID": top.text("SOPInstanceUID") or top.text("MediaStorageSOPInstanceUID"),
@@ -82,6 +82,7 @@ def summarise(dataset: Dataset, transfer_syntax: str, *, name: str, damage: str 
             patient_sex=top.text("PatientSex"),
             accession_number=top.text("AccessionNumber"),
         ),
+        encoded_identity=_encoded_identity(dataset, top),
         study_date=top.text("StudyDate"),
         modality=top.text("Modality").upper(),
         instance_number=top.integer("InstanceNumber"),
@@ -93,6 +94,14 @@ def summarise(dataset: Dataset, transfer_syntax: str, *, name: str, damage: str 
         frames=tuple(_frame(attributes, units) for attributes in per_frame),
         damage=damage,
     )
+
+
+def _encoded_identity(dataset: Dataset, top: Attributes) -> dict[str, str]:
+    values = {keyword: top.encoded(keyword) or b"" for keyword in MATCHED_TEXT}
+    if all(map(is_plain, values.values())):
+        return {}
+    encoded = {keyword: value.decode("latin_1") for keyword, value in values.items()}
+    return {"SpecificCharacterSet": "\\".join(character_set(dataset)), **encoded}
 
 
 def _frame_attributes(dataset: Dataset, top: Attributes, count: int) -> list[Attributes]:

@@ -4,6 +4,9 @@ from pydantic import BaseModel, ConfigDict
 
 from pipeline.imaging.geometry import Point
 
+MATCHED_TEXT = ("PatientName", "PatientID", "IssuerOfPatientID", "AccessionNumber")
+"""The text attributes on which a PACS matches a result with its patient and order."""
+
 
 class _Summary(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -65,6 +68,8 @@ class Header(_Summary):
     frame_of_reference_uid: str = ""
     transfer_syntax_uid: str
     identity: Identity = Identity()
+    encoded_identity: dict[str, str] = {}
+    """Unless all are ASCII: the bytes of `MATCHED_TEXT` as Latin-1 letters, and their character set."""
     study_date: str = ""
     modality: str = ""
     instance_number: int | None = None

@@ -19,7 +19,7 @@ from dicom_node.results.elements import (
 )
 from dicom_node.results.result import Result
 from dicom_node.results.source_images import SourceImages
-from dicom_node.results.wording import algorithm_version, long_string
+from dicom_node.results.wording import long_string
 
 ALGORITHM = "spinecad"
 _NAMES = {
@@ -54,8 +54,7 @@ class ResultSeries:
         """`series_index` names the source series of a SEG or a presentation state."""
         self._result, self._kind, self._series_index = result, kind, series_index
         self._count = 0
-        texts = [wording.headline(result), wording.sign_off_notice(result) or "", algorithm_version(result)]
-        self._study = study_dataset(result.document.study, "".join(texts))
+        self._study = study_dataset(result.document.study)
         self._description = wording.series_description(result, _NAMES[kind])
 
     def placeholder_source(self, images: SourceImages) -> Dataset:

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from uuid import uuid4
 
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.reading.source import Source
 from dicom_node.results.document.findings_codec import Json
 from dicom_node.results.document.marks import Marks
-from dicom_node.results.document.patient_and_study import clean_study
+from dicom_node.results.document.patient_and_study import clean_study, now_in_zone
 from dicom_node.results.document.result_document import (
     EarlierResult,
     ResultDocument,
@@ -54,8 +53,9 @@ def compose(
         lesions, reported = (list(map(without_bone_island_flag, each)) for each in (lesions, reported))
     others = [lesion for lesion in lesions if not lesion.is_reported(threshold)]
     others.sort(key=lambda each: -each.score)
+    study = clean_study(source.dataset)
     document = ResultDocument(
-        clean_study(source.dataset),
+        study,
         tuple(
             replace(one, findings=replace(own, lesions=())) for one, own in zip(series, found, strict=True)
         ),
@@ -64,6 +64,7 @@ def compose(
         overruled=tuple(sorted(overruled)),
         missing_from_study=tuple(missing_images),
         not_compared=None if found[0].reason is not None else not_compared,
+        created_at=now_in_zone(study),
     )
     return with_tracking_uids(document)
 
@@ -84,7 +85,7 @@ def issue(
         revision=_revision(earlier, reason) if earlier else None,
         uid_seed=uuid4().hex,
         recorded_uids={},
-        created_at=datetime.now().astimezone(),
+        created_at=now_in_zone(document.study),
         software_version=software_version(),
     )
     return with_tracking_uids(issued, [*(each.document for each in reversed(earlier)), document])

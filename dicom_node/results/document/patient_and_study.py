@@ -2,26 +2,25 @@
 
 Real headers have empty type 1 values, incomplete codes and dates in old formats. Valid values are copied,
 and invalid ones are emptied or omitted. Those that identify the patient are copied even if invalid, because a
-PACS matches on them.
+PACS matches on them. Text is copied as bytes, since decoding and encoding it again can change them.
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from pydicom import Dataset
-from pydicom.charset import convert_encodings
 from pydicom.config import RAISE
 from pydicom.datadict import dictionary_VM, dictionary_VR
 from pydicom.valuerep import validate_value
 
 from dicom_node.reading.headers.attributes import Attributes, items_of
-from dicom_node.results.elements import (
-    attributes_of,
-    character_set,
-    unvalidated_element,
-)
+from dicom_node.reading.headers.character_set import attributes_of, character_set
+from dicom_node.reading.headers.header import MATCHED_TEXT
+from dicom_node.results.elements import unvalidated_element
+from dicom_node.results.text_encoding import encoded_element
 
 _IDENTITY = ("PatientName", "PatientID", "AccessionNumber", "StudyInstanceUID")
 TYPE_2 = (
@@ -33,6 +32,7 @@ TYPE_2 = (
     "ReferringPhysicianName",
 )
 _TYPE_3 = (
+    "TimezoneOffsetFromUTC",
     "IssuerOfPatientID",
     "PatientBirthTime",
     "OtherPatientNames",
@@ -54,23 +54,29 @@ _SEQUENCES: dict[str, list[tuple[str, ...]]] = {
     "DeidentificationMethodCodeSequence": [_CODE],
 }
 _ENUMERATED = {"PatientSex": ("M", "F", "O"), "PatientIdentityRemoved": ("YES", "NO")}
-
+_NAME_COMPONENTS = 5
+# From -1200 to +1400, and UTC is never -0000 (PS3.3 C.12.1.1.8).
+_UTC_OFFSET = re.compile(r"(?!-0000)(-(0\d|1[01])[0-5]\d|-1200|\+(0\d|1[0-3])[0-5]\d|\+1400)")
+_ENCODED = "encoded"
 
 StudyAttributes = dict[str, Any]
-"""By keyword: an attribute's text, or a sequence's items in the same form."""
+"""By keyword: an attribute's text, or a sequence's items in the same form.
+
+Under "encoded" are the source's bytes, as Latin-1 letters, of the values that are more than plain ASCII.
+"""
 
 
 def clean_study(source: Dataset) -> StudyAttributes:
-    """The source's cleaned patient and study attributes, with a character set that can encode them."""
-    values, terms = attributes_of(source), character_set(source)
-    study: StudyAttributes = {"SpecificCharacterSet": "\\".join(terms)}
-    study |= {keyword: values.text(keyword) for keyword in _IDENTITY}
+    """The source's cleaned patient and study attributes, with their character set."""
+    values = attributes_of(source)
+    study: StudyAttributes = {keyword: values.text(keyword) for keyword in _IDENTITY}
     for keyword in TYPE_2 + _TYPE_3:
-        if (text := _valid(keyword, values)) or keyword in TYPE_2:
+        text = values.text(keyword) if keyword in MATCHED_TEXT else _valid(keyword, values)
+        if text or keyword in TYPE_2:
             study[keyword] = text
-    encodings = convert_encodings(terms)
+    study = _with_bytes(study, values) | {"SpecificCharacterSet": "\\".join(character_set(source))}
     for keyword, groups in _SEQUENCES.items():
-        items = [_clean_item(Attributes([item], encodings), groups) for item in _items(source, keyword)]
+        items = [_clean_item(values.of_item(item), groups) for item in _items(source, keyword)]
         if any(items):
             study[keyword] = [item for item in items if item]
     # PS3.3 C.7.1.1: one of the two is required of a de-identified object.
@@ -86,23 +92,36 @@ def identity_of(study: StudyAttributes) -> list[str]:
     return [study.get(keyword, "") for keyword in keywords]
 
 
-def study_dataset(study: StudyAttributes, own_text: str = "") -> Dataset:
-    """The attributes as a dataset, in a character set that can also encode an object's `own_text`."""
-    dataset = _dataset(study)
-    # The source's character set lets a PACS that compares bytes match the name.
-    if not own_text.isascii() or "\ufffd" in str(study):
-        dataset.SpecificCharacterSet = "ISO_IR 192"
-    return dataset
+def now_in_zone(study: StudyAttributes) -> datetime:
+    """The time in the source's zone, which all of an object's times are in; else the node's local time."""
+    offset = study.get("TimezoneOffsetFromUTC")
+    return datetime.now().astimezone(datetime.strptime(offset, "%z").tzinfo if offset else None)
 
 
-def _dataset(attributes: StudyAttributes) -> Dataset:
+def study_dataset(study: StudyAttributes) -> Dataset:
     dataset = Dataset()
-    for keyword, value in attributes.items():
-        if isinstance(value, str):
+    for keyword, value in study.items():
+        if letters := study.get(_ENCODED, {}).get(keyword):
+            dataset.add(encoded_element(keyword, dictionary_VR(keyword), letters.encode("latin_1")))
+        elif isinstance(value, str):
             dataset.add(unvalidated_element(keyword, value))
-        else:
-            setattr(dataset, keyword, [_dataset(item) for item in value])
+        elif keyword != _ENCODED:
+            setattr(dataset, keyword, [study_dataset(item) for item in value])
     return dataset
+
+
+def _with_bytes(texts: StudyAttributes, values: Attributes) -> StudyAttributes:
+    """The texts, and the bytes of those that are copied unchanged and that pydicom might write otherwise."""
+    encoded = {}
+    for keyword, text in texts.items():
+        is_copied = (
+            dictionary_VR(keyword) in ("PN", "LO", "SH", "UT") and text and text == values.text(keyword)
+        )
+        letters = is_copied and (values.encoded(keyword) or b"").decode("latin_1")
+        # pydicom would drop the empty groups at the end of a name.
+        if letters and (letters != text or not text.isascii() or text.endswith("=")):
+            encoded[keyword] = letters
+    return texts | {_ENCODED: encoded} if encoded else texts
 
 
 def _items(source: Dataset, keyword: str) -> list[Dataset]:
@@ -118,18 +137,17 @@ def _clean_item(values: Attributes, groups: Sequence[Sequence[str]]) -> StudyAtt
         texts = {keyword: _valid(keyword, values) for keyword in group}
         if all(texts.values()):
             item |= texts
-    return item
+    return _with_bytes(item, values)
 
 
 def _valid(keyword: str, values: Attributes) -> str:
     """The attribute's value, or "" if it is not a valid one."""
-    text, vr = values.text(keyword), dictionary_VR(keyword)
-    if vr in ("DA", "TM"):  # Before DICOM 3.0 these had separators (PS3.5 6.2), and some senders still do.
-        text = re.sub(r"[-./]" if vr == "DA" else ":", "", text)
-    if vr == "CS":
-        text = text.upper()
+    vr = dictionary_VR(keyword)
+    text = _mended(keyword, vr, values.text(keyword))
     parts = text.split("\\")
-    if not text.isprintable() or (len(parts) > 1 and dictionary_VM(keyword) == "1"):
+    # U+FFFD stands for bytes that are not in the character set.
+    is_garbled = any(unicodedata.category(letter) == "Cc" or letter == "\ufffd" for letter in text)
+    if is_garbled or (len(parts) > 1 and dictionary_VM(keyword) == "1"):
         return ""
     try:
         for part in parts:
@@ -138,4 +156,24 @@ def _valid(keyword: str, values: Attributes) -> str:
             datetime.strptime(text, "%Y%m%d")
     except ValueError:
         return ""
+    # pydicom allows a range of times, as a query may have, and does not count a name's components.
+    if (vr == "TM" and "-" in text) or (vr == "PN" and _has_too_many_components(text)):
+        return ""
+    if keyword == "TimezoneOffsetFromUTC" and not _UTC_OFFSET.fullmatch(text):
+        return ""
     return text if text in _ENUMERATED.get(keyword, [text]) else ""
+
+
+def _mended(keyword: str, vr: str, text: str) -> str:
+    """The value without the flaws that leave no doubt of its meaning."""
+    if vr in ("DA", "TM"):  # Before DICOM 3.0 these had separators (PS3.5 6.2), and some senders still do.
+        return re.sub(r"[-./]" if vr == "DA" else ":", "", text)
+    if vr == "PN" and _has_too_many_components(text):
+        return re.sub(r"\^+(?=[=\\]|$)", "", text)
+    if keyword == "TimezoneOffsetFromUTC":
+        return text.replace(":", "").replace("-0000", "+0000")
+    return text.upper() if vr == "CS" else text
+
+
+def _has_too_many_components(names: str) -> bool:
+    return any(group.count("^") >= _NAME_COMPONENTS for group in re.split(r"[=\\]", names))

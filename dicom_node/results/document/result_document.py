@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dicom_node.config.object_kinds import ObjectKind
+from dicom_node.reading.headers.character_set import attributes_of
 from dicom_node.reading.source import Source
 from dicom_node.results.document import findings_codec as codec
 from dicom_node.results.document.patient_and_study import StudyAttributes, identity_of
 from dicom_node.results.document.prior import Prior
 from dicom_node.results.document.uids import uid_from
-from dicom_node.results.elements import attributes_of
 from pipeline.findings import ChangeKind, Findings, NotExamined, Outcome, ResolvedLesion
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.study.alignment import Alignment, may_overlap

@@ -10,6 +10,9 @@ from sqlalchemy import exc, update
 from structlog.testing import capture_logs
 
 from dicom_node.intake import indexer
+from dicom_node.reading.job_input import JobInput
+from dicom_node.reading.stored import stored_source
+from dicom_node.results.document.patient_and_study import clean_study, study_dataset
 from storage import schema
 from tests.dicom_node.intake.inbox_traffic import MR, index, losses, released, send, sop_uid
 from tests.storage.rows import table
@@ -191,3 +194,17 @@ def test_an_image_that_comes_again_at_a_corrected_position_replaces_the_first(st
     send(stores, series.edited(tmp_path / "moved", ImagePositionPatient=[0, 0, -2]).files[:1])
     index(stores)
     assert current_positions(stores) == [-2, 2, 4]
+
+
+def test_a_name_keeps_its_bytes_where_only_the_index_is_left_of_an_image(stores, series, tmp_path):
+    (file, *_) = series.edited(
+        tmp_path / "named", SpecificCharacterSet="ISO_IR 144", PatientName="Иван"
+    ).files
+    send(stores, [file])
+    index(stores)
+    job_input = JobInput(instance_ids=[row.id for row in table(stores.database, "instances")])
+    study = study_dataset(clean_study(stored_source(stores, job_input, from_index=True).dataset))
+    assert (study.SpecificCharacterSet, study.PatientName.original_string) == (
+        "ISO_IR 144",
+        b"\xb8\xd2\xd0\xdd",
+    )
