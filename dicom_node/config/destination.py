@@ -25,6 +25,11 @@ class Destination(ConfigTable):
     withdraw: bool = True
     """Whether it is told when a result that it may hold is withdrawn."""
 
+    @property
+    def protocol(self) -> str | None:
+        """How it is sent results, in the users' words, or None if it cannot be."""
+        return None
+
     def wants_result(self, *, is_sender: bool) -> bool:
         """Whether it is on the route of a series that it sent, or of one that it did not."""
         return True

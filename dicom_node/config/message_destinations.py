@@ -31,6 +31,10 @@ class Hl7Listener(Destination):
             raise ValueError(f"needs one host, not the network {self.host}")
         return self
 
+    @property
+    def protocol(self) -> str:
+        return "HL7"
+
     def __str__(self) -> str:
         return f"{self.host}:{self.port}"
 
@@ -45,6 +49,10 @@ class Webhook(Destination, WebServer):
         if not (secret.isascii() and secret.isprintable() and secret == secret.strip()):
             raise ValueError("secret: must be printable ASCII, with no space at either end")
         return self
+
+    @property
+    def protocol(self) -> str:
+        return "webhook"
 
     def __str__(self) -> str:
         """Its server alone, as the path of a webhook is often its secret."""

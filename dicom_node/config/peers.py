@@ -52,6 +52,10 @@ class Peer(Destination):
     objects: frozenset[Annotated[ObjectKind, AnyCase]] = Field(default=DEFAULT_KINDS, min_length=1)
     query: bool = True
     """Whether it is asked by C-FIND how many images it has of a study that it sends. That needs a port."""
+    commit_images: bool = False
+    """Whether its requests for storage commitment of what it sent are answered."""
+    confirm_results: bool = False
+    """Whether it is asked for storage commitment of the results that it is sent."""
     tls: bool | None = None
     """Whether it uses TLS. By default it does if the node has a `[tls]` table."""
     tls_name: str | None = None
@@ -82,6 +86,10 @@ class Peer(Destination):
             raise ValueError("deliver_by = 'c-store' needs a port")
         if self.deliver_by == "stow-rs" and self.dicomweb is None:
             raise ValueError("deliver_by = 'stow-rs' needs a dicomweb table")
+        if self.confirm_results and self.port is None:
+            raise ValueError("confirm_results = true needs a port")
+        if self.commit_images and not self.may_send:
+            raise ValueError("commit_images = true needs may_send = true")
         if self.results == "own" and not self.may_send:
             raise ValueError("results = 'own' needs may_send = true")
         if self.port is not None and "/" in self.host:
@@ -96,6 +104,10 @@ class Peer(Destination):
     def stow_server(self) -> WebServer | None:
         """Where its results go, unless they go by C-STORE."""
         return self.dicomweb if self.deliver_by == "stow-rs" or self.port is None else None
+
+    @property
+    def protocol(self) -> str | None:
+        return "STOW-RS" if self.stow_server else "C-STORE" if self.port else None
 
     def wants_result(self, *, is_sender: bool) -> bool:
         if not self.can_be_sent_to:

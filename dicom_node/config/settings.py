@@ -51,6 +51,7 @@ class LimitSettings(ConfigTable):
     handshake_s: Positive = 10
     idle_s: Positive = 120
     reply_s: Positive = 60
+    commitment_s: Positive = 600
     drain_s: NotNegative = 25
     stall_s: Positive = 120
     min_free_gb: NotNegative | None = None

@@ -1,10 +1,12 @@
 """The files of a delivery: a result's objects, checked against their checksums, or its rejection note."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
+
+from sqlalchemy import Row
 
 from dicom_node.config.peers import Peer
 from dicom_node.results.dicom.rejection_note import build_rejection_note
@@ -15,23 +17,21 @@ from storage.queues import builds
 from storage.queues.deliveries import Delivery
 from storage.records.results import StoredObject
 
+Files = dict[StoredObject, Path]
+"""What is still to be sent, in order, with paths that are valid inside the block that gave them."""
+
 
 class DamagedResult(Exception):
     """Nothing of the result is sent until a worker has made its damaged files again."""
 
 
 @contextmanager
-def files_to_send(stores: Stores, delivery: Delivery, peer: Peer) -> Iterator[dict[StoredObject, Path]]:
-    """The objects that are still to be sent, in order, with paths that are valid inside the block."""
+def files_to_send(stores: Stores, delivery: Delivery, peer: Peer) -> Iterator[Files]:
     result, objects = objects_of(stores, delivery.result_id)
     if not delivery.withdrawal:
         left = [each for each in objects if each.kind in peer.objects and each.sop_uid not in delivery.sent]
-        with fetch_intact(stores.files, {result.folder + each.name: each.sha256 for each in left}) as paths:
-            if len(paths) < len(left):
-                with stores.database.writing() as connection:
-                    builds.enqueue_repair(connection, result.id)
-                raise DamagedResult("stored files of the result are damaged, and are being made again")
-            yield {each: paths[result.folder + each.name] for each in left}
+        with intact_files(stores, result, left) as files:
+            yield files
     # A note must give each object's series, which is not known of a format 1 file that was found damaged.
     elif peer.withdraw and (
         named := [each for each in objects if each.sop_uid in delivery.offered and each.series_uid]
@@ -42,8 +42,25 @@ def files_to_send(stores: Stores, delivery: Delivery, peer: Peer) -> Iterator[di
             wrong_patient=result.wrong_patient,
             at=result.withdrawn_at,
         )
-        with NamedTemporaryFile(dir=stores.scratch) as file:
-            Path(file.name).write_bytes(note.content)
-            yield {replace(describe(note), kind="rejection note"): Path(file.name)}
+        with scratch_file(stores, note.content) as path:
+            yield {replace(describe(note), kind="rejection note"): path}
     else:
         yield {}
+
+
+@contextmanager
+def intact_files(stores: Stores, result: Row, objects: Sequence[StoredObject]) -> Iterator[Files]:
+    """Raises `DamagedResult`, and queues the repair, unless each still has its checksum."""
+    with fetch_intact(stores.files, {result.folder + each.name: each.sha256 for each in objects}) as paths:
+        if len(paths) < len(objects):
+            with stores.database.writing() as connection:
+                builds.enqueue_repair(connection, result.id)
+            raise DamagedResult("stored files of the result are damaged, and are being made again")
+        yield {each: paths[result.folder + each.name] for each in objects}
+
+
+@contextmanager
+def scratch_file(stores: Stores, content: bytes) -> Iterator[Path]:
+    with NamedTemporaryFile(dir=stores.scratch) as file:
+        Path(file.name).write_bytes(content)
+        yield Path(file.name)

@@ -1,4 +1,4 @@
-"""What the dispatcher needs from a protocol. `c_store` is the one transport so far."""
+"""What the dispatcher needs from a protocol. `protocols.py` says which transport a destination has."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-from dicom_node.config.peers import Peer
-from dicom_node.config.settings import Settings
 from storage.records.results import StoredObject
 
 
@@ -20,7 +18,9 @@ class Answer(Enum):
     NOT_ACCEPTED = auto()
     """The destination does not take this class of object, so it is not tried again."""
     CUT_OFF = auto()
-    """Like BUSY, and nothing more can be sent on this connection."""
+    """It may hold the object. Like REFUSED if it has taken others of the result, and else like BUSY."""
+    TURNED_AWAY = auto()
+    """Like CUT_OFF, but before the object was sent."""
 
 
 @dataclass(frozen=True)
@@ -33,5 +33,5 @@ class Reply:
 
 
 Send = Callable[[StoredObject, Path], Reply]
-Transport = Callable[[Settings, Peer, Sequence[StoredObject]], AbstractContextManager[Send]]
-"""Connects to a peer in order to send these objects, and raises `association.Unreachable` if it cannot."""
+Connect = Callable[[Sequence[StoredObject]], AbstractContextManager[Send]]
+"""Connects in order to send these objects. It or `Send` raises `Unreachable` if nothing can be sent."""

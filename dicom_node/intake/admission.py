@@ -33,13 +33,17 @@ def plain_title(sent: str) -> str:
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._networks: dict[str, list[Network]] = {name: [] for name in settings.senders}
+        # An archive that confirms results calls back with its report. `CommitmentScp` lets it do no more.
+        confirming = [
+            name for name, peer in settings.peers.items() if peer.confirm_results and settings.senders
+        ]
+        self._networks: dict[str, list[Network]] = {name: [] for name in (*settings.senders, *confirming)}
 
     def look_up_peers(self) -> None:
         """Resolve the peers' host names again. A name that cannot be resolved keeps its last addresses."""
-        for name, peer in self._settings.senders.items():
+        for name in self._networks:
             with suppress(OSError):
-                self._networks[name] = resolve(peer.host)
+                self._networks[name] = resolve(self._settings.peers[name].host)
 
     def knows(self, address: str) -> bool:
         return bool(self._peers_at(address)) if self._networks else ipaddress.ip_address(address).is_loopback

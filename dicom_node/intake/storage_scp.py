@@ -19,6 +19,7 @@ from pynetdicom.transport import ThreadedAssociationServer
 
 from dicom_node.config.settings import Settings
 from dicom_node.intake.admission import Admission, Rejection, plain_title
+from dicom_node.intake.commitment_scp import CommitmentScp
 from dicom_node.intake.connections import EVICT_AFTER_S, ClientConnection, OpenConnections
 from dicom_node.intake.file_meta import file_meta_bytes
 from dicom_node.intake.flood_control import FloodControl
@@ -62,6 +63,7 @@ class Receiver(ThreadedAssociationServer):
         is_analysing: Callable[[], bool] = lambda: False,
     ) -> None:
         self.admission = Admission(settings)
+        self.commitment = CommitmentScp(settings)
         self.connections = OpenConnections(settings.limits)
         self._idle_s, self._draining = settings.limits.idle_s, False
         self._listener, self._inbox, self._count = listener, inbox, count
@@ -166,7 +168,10 @@ class Receiver(ThreadedAssociationServer):
             association.kill()
             return
         # No presentation context is supported before this line, so an error above admits nobody.
-        association.acceptor.supported_contexts = acceptable(request.presentation_context_definition_list)
+        contexts = acceptable(request.presentation_context_definition_list)
+        association.acceptor.supported_contexts = self.commitment.serve(
+            association, sender, calling, contexts
+        )
         self._count("associations")
 
     def _on_pdu(self, event: evt.Event, connection: ClientConnection) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from pynetdicom import build_context, evt
 from pynetdicom.association import Association
+from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation as RoleSelection
 
 from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
@@ -21,7 +22,9 @@ class Unreachable(Exception):
 
 
 @contextmanager
-def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Iterator[Association]:
+def associate(
+    settings: Settings, peer: Peer, sop_classes: Iterable[str], roles: Iterable[RoleSelection] = ()
+) -> Iterator[Association]:
     """Open an association. If the peer accepts none of the classes, it is yielded unestablished."""
 
     def tune(event: evt.Event) -> None:
@@ -38,6 +41,7 @@ def associate(settings: Settings, peer: Peer, sop_classes: Iterable[str]) -> Ite
             [build_context(sop_class, list(RESULT_SYNTAXES)) for sop_class in sorted(set(sop_classes))],
             peer.ae_title,
             max_pdu=MAX_PDU_BYTES,
+            ext_neg=list(roles),
             tls_args=_tls_args(settings, peer),
             evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
         )

@@ -4,10 +4,12 @@ It polls each association from two threads, a thousand times a second, and reads
 half of the time to receive an image, and a few dozen idle associations keep the process fully busy.
 """
 
+import queue
 import select
 import socket
 import ssl
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BytesIO
@@ -116,6 +118,36 @@ def skip_unknown_items() -> None:
     holder: Any
     for holder in (A_ASSOCIATE_RQ, A_ASSOCIATE_AC, UserInformationItem):
         holder._generate_items = staticmethod(known_items)
+
+
+def requests_from(acceptor: Any) -> Callable[[Any, int], int | None]:
+    """A function with which another thread sends a request in a context of an accepted association.
+
+    It returns the response's status, or None if the association ends or the time is up first. pynetdicom's
+    own methods wait on the queue that `tune_acceptor` has taken over.
+    """
+    send, sending, statuses = acceptor.dimse.send_msg, threading.Lock(), queue.SimpleQueue[int]()
+
+    def send_whole(message: Any, context_id: int) -> None:
+        with sending:  # The fragments of two messages must not mix.
+            send(message, context_id)
+
+    def on_message(event: Any) -> None:
+        if (status := event.message.command_set.get("Status")) is not None:
+            statuses.put(status)
+
+    def request(message: Any, context_id: int) -> int | None:
+        deadline = time.monotonic() + acceptor.dimse_timeout
+        if acceptor.is_established:
+            send_whole(message, context_id)
+        while time.monotonic() < deadline and (acceptor.is_established or not statuses.empty()):
+            with suppress(queue.Empty):
+                return statuses.get(timeout=_MAX_WAIT_S)
+        return None
+
+    acceptor.dimse.send_msg = send_whole
+    acceptor.bind(evt.EVT_DIMSE_RECV, on_message)
+    return request
 
 
 def tune_requestor(association: Any) -> None:

@@ -2,6 +2,7 @@
 
 DATA/inbox/            objects that are safe but not yet indexed
 DATA/store/            images and results, unless they are in S3
+DATA/commitment/       requests for storage commitment that are still to be answered
 DATA/nodes/            a locked file for each node that runs in this folder
 DATA/scratch/          files of work in progress
 DATA/spinecad.sqlite   the database, unless it is PostgreSQL

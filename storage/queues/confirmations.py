@@ -25,12 +25,14 @@ def is_reported(connection: Connection, delivery: Delivery) -> bool:
     return connection.scalar(select(deliveries.c.commitment_report).where(delivery.lease.row)) is not None
 
 
-def await_report(connection: Connection, delivery: Delivery, wait_s: float) -> None:
+def await_report(connection: Connection, delivery: Delivery, wait_s: float, remarks: str) -> None:
     """Give up the claim until the report has come, or `wait_s` has passed."""
     due_at = case((deliveries.c.commitment_report.is_(None), NOW + wait_s), else_=NOW)
-    leases.write(connection, delivery.lease, error=None, **leases.reopened() | {"due_at": due_at})
+    # Why it had to be sent again stays in view, and an outage that has passed does not.
+    error = case((deliveries.c.refusals > 0, deliveries.c.error))
+    leases.write(connection, delivery.lease, error=error, **leases.reopened() | {"due_at": due_at})
     detail = f"{delivery}: {len(delivery.unconfirmed)} objects wait for storage commitment"
-    events.record(connection, delivery.series_id, "unconfirmed", detail)
+    events.record(connection, delivery.series_id, "unconfirmed", "; ".join(filter(None, [detail, remarks])))
 
 
 def record_report(
@@ -39,8 +41,8 @@ def record_report(
     destinations: Collection[str],
     committed: Collection[str],
     failures: str,
-) -> bool:
-    """Record the report of one of these destinations. Returns False if no delivery waits for it."""
+) -> None:
+    """Record the report of one of these destinations, if a delivery waits for it."""
     waiting = select(deliveries).filter_by(state="open", transaction_uid=transaction_uid)
     row = connection.execute(
         waiting.where(deliveries.c.destination.in_(list(destinations))).with_for_update()
@@ -55,4 +57,3 @@ def record_report(
                 due_at=row.due_at if row.claimed else NOW,
             )
         )
-    return row is not None

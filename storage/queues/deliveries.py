@@ -221,8 +221,9 @@ def confirm_sending(connection: Connection, delivery: Delivery, offer: str | Non
 
 
 def succeed(connection: Connection, delivery: Delivery, warnings: str = "") -> None:
-    count = f"{len(delivery.sent)} objects{', all confirmed' if delivery.confirmed else ''}"
-    _close(connection, delivery, "sent", None, f"{count}{warnings and '; '}{warnings}")
+    count = {0: "nothing had to be sent", 1: "taken"}.get(len(delivery.sent), f"{len(delivery.sent)} objects")
+    detail = filter(None, [count, "confirmed" if delivery.confirmed else "", warnings])
+    _close(connection, delivery, "sent", None, "; ".join(detail))
 
 
 def refuse(connection: Connection, delivery: Delivery, why: str, *, final: bool) -> None:

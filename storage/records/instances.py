@@ -47,6 +47,13 @@ def get_instances(connection: Connection, instance_ids: Sequence[int]) -> list[R
     return [by_id[instance_id] for instance_id in instance_ids]
 
 
+def current_versions(connection: Connection, sop_uids: Sequence[str]) -> list[Row]:
+    """The current version under each of these UIDs, in every series that has one."""
+    return list(
+        connection.execute(select(instances).where(instances.c.sop_uid.in_(sop_uids), instances.c.current))
+    )
+
+
 def mark_lost(connection: Connection, rows: Collection[Row]) -> None:
     """Record that the stored files of these instances, all of one series, are missing or damaged."""
     if newly_lost := [row for row in rows if not row.lost]:

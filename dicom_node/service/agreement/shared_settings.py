@@ -53,5 +53,6 @@ def _as_destination(to: Destination) -> list[object]:
     wanted = [to.wants_result(is_sender=is_sender) for is_sender in (True, False)]
     common = [wanted, sorted(to.outcomes), to.signed_only, to.withdraw]
     if isinstance(to, Peer):
-        return [*common, to.ae_title, to.host.lower(), to.port, str(to.stow_server), sorted(to.objects)]
+        address = [to.ae_title, to.host.lower(), to.port, str(to.stow_server)]
+        return [*common, *address, sorted(to.objects), to.confirm_results]
     return [*common, str(to).lower()]

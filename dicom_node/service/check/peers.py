@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from pydicom.uid import generate_uid
 
+from dicom_node.config.destination import Destination
 from dicom_node.config.object_kinds import SOP_CLASS_UIDS, ObjectKind
 from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
@@ -11,15 +12,21 @@ from dicom_node.intake.admission import resolve
 from dicom_node.network.association import Unreachable, accepted_classes, associate
 from dicom_node.network.presentation_contexts import VERIFICATION
 from dicom_node.network.query import NoAnswer, count_instances
+from dicom_node.service.check.commitment import check_commitment
 from dicom_node.service.check.result import CheckResult, Grade
+from dicom_node.service.check.transports import check_transports
 
 
 def check_peers(settings: Settings) -> Iterator[CheckResult]:
     for name, peer in settings.peers.items():
+        if not peer.ae_title:  # It speaks only DICOMweb.
+            continue
         yield check_peer(settings, name, peer)
         # Without a list of senders, any peer may turn out to be one.
         if peer.may_send or not settings.senders:
             yield _check_query(settings, name, peer)
+    yield from check_transports(settings)
+    yield from check_commitment(settings)
     yield from _check_routes(settings)
 
 
@@ -44,7 +51,8 @@ def check_peer(settings: Settings, name: str, peer: Peer) -> CheckResult:
     ]
     if rejected := [kind for kind in ObjectKind if kind not in taken]:
         parts.append(f"rejects {', '.join(rejected)}")
-    if peer.wants_result(is_sender=True) and (wanted := sorted(peer.objects - set(taken))):
+    by_c_store = peer.wants_result(is_sender=True) and not peer.stow_server
+    if by_c_store and (wanted := sorted(peer.objects - set(taken))):
         parts.append(f"take {', '.join(wanted)} out of peers.{name}.objects")
         return CheckResult(Grade.FAILED, subject, "; ".join(parts))
     return CheckResult(Grade.OK if echo == 0 else Grade.NOTE, subject, "; ".join(parts))
@@ -65,6 +73,10 @@ def _check_query(settings: Settings, name: str, peer: Peer) -> CheckResult:
 
 
 def _check_routes(settings: Settings) -> Iterator[CheckResult]:
+    for name, to in settings.destinations.items():
+        if to.signed_only or to.outcomes != Destination().outcomes:
+            which = f"{'signed ' * to.signed_only}results with the outcome {' or '.join(sorted(to.outcomes))}"
+            yield CheckResult(Grade.OK, "delivery", f"{name} takes {which}")
     if not any(map(settings.route, ["", *settings.senders])):
         yield CheckResult(Grade.NOTE, "delivery", "results are stored, and sent nowhere")
     elif unrouted := [name for name in settings.senders if not settings.route(name)]:

@@ -8,6 +8,7 @@ from dicom_node.runtime.stores import open_inbox
 from dicom_node.service.processes.child import Process
 
 _LOOK_UP_EVERY_S = 15.0
+_REPORT_EVERY_S = 0.25
 
 
 def run(process: Process) -> None:
@@ -21,6 +22,10 @@ def run(process: Process) -> None:
     )
     receiver.admission.look_up_peers()
     repeat_in_thread("look up peers", receiver.admission.look_up_peers, process.stop, _LOOK_UP_EVERY_S)
+    if any(peer.commit_images for peer in process.settings.peers.values()):
+        repeat_in_thread(
+            "storage commitment", receiver.commitment.reports.step, process.stop, _REPORT_EVERY_S
+        )
     accepting = threading.Thread(target=receiver.serve_forever, daemon=True)
     process_status.serving = True
     accepting.start()

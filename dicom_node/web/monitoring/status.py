@@ -18,6 +18,8 @@ class PeerStatus:
     sends: bool
     waiting: int
     error: str | None
+    protocol: str | None
+    """How it is sent results, if it can be."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,10 @@ def node_status(console: Console) -> NodeStatus:
         workers = [WorkerStatus(row.name, row.model) for row in live_workers(connection)]
         stalls, faults = find_stalls(settings, inbox, connection), count_faults(connection)
     peers = []
-    for name, peer in (dict.fromkeys(waiting) | settings.peers).items():
-        address, sends = (str(peer), peer.may_send) if peer else (None, False)
-        peers.append(PeerStatus(name, address, sends, waiting.get(name, 0), errors.get(name)))
+    for name, peer in (dict.fromkeys(waiting) | settings.peers | settings.destinations).items():
+        address, protocol = (str(peer), peer.protocol) if peer else (None, None)
+        sends = name in settings.senders
+        peers.append(PeerStatus(name, address, sends, waiting.get(name, 0), errors.get(name), protocol))
     return NodeStatus(
         settings.ae_title,
         why_unhealthy(inbox, console.process_statuses),

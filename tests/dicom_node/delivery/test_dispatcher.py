@@ -1,83 +1,15 @@
 """Delivery. dcmtk and Orthanc cannot be told which status to answer, so the archive here is pynetdicom."""
 
 import socket
-import threading
-from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
-from pydicom import Dataset, FileMetaDataset, uid
-from pynetdicom import AE, evt
+from pydicom import uid
 
-from dicom_node.config.object_kinds import SOP_CLASS_UIDS, ObjectKind
-from dicom_node.config.settings import Settings
-from dicom_node.delivery.dispatcher import Dispatcher
-from dicom_node.network.presentation_contexts import VERIFICATION
-from dicom_node.network.tls import tls_context
-from dicom_node.runtime.stores import open_stores
+from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.service.check.peers import check_peer
-from storage.files.store import sha256_of
-from storage.records.results import FINDINGS_FILE, StoredObject
+from tests.dicom_node.delivery.bench import Bench, archive
 from tests.peers.certificates import Authority
-from tests.peers.network import free_port
 from tests.storage import rows
-
-KINDS = (ObjectKind.SEG, ObjectKind.SR, ObjectKind.PICTURES, ObjectKind.GSPS)
-
-
-@contextmanager
-def archive(port, answer=lambda kind: 0, *, rejects=(), tls=None, syntaxes=None):
-    offered = []
-
-    def store(event):
-        kind = next(
-            kind for kind, sop_class in SOP_CLASS_UIDS.items() if sop_class == event.dataset.SOPClassUID
-        )
-        offered.append(kind)
-        return event.assoc.abort() if answer(kind) is None else answer(kind)
-
-    entity = AE("PACS")
-    entity.add_supported_context(VERIFICATION)
-    for kind in set(ObjectKind) - set(rejects):
-        entity.add_supported_context(SOP_CLASS_UIDS[kind], syntaxes)
-    context = tls and tls_context(Settings(tls=tls).tls, server=True)
-    entity.start_server(("127.0.0.1", port), False, context, [(evt.EVT_C_STORE, store)])
-    try:
-        yield offered
-    finally:
-        entity.shutdown()
-
-
-class Bench:
-    """One published result, with four kinds of object, that waits for the peer "pacs"."""
-
-    def __init__(self, folder, peer=(), **settings):
-        self.port = free_port()
-        peers = {"pacs": {"ae_title": "PACS", "host": "127.0.0.1", "port": self.port, **dict(peer)}}
-        self.settings = Settings(data=folder / "data", peers=peers, **settings)
-        self.stores = open_stores(self.settings)
-        self.stores.database.migrate()
-        objects = [StoredObject(kind, kind, SOP_CLASS_UIDS[kind], uid.generate_uid()) for kind in KINDS]
-        for stored in objects:
-            dataset = Dataset()
-            dataset.SOPClassUID, dataset.SOPInstanceUID = stored.sop_class_uid, stored.sop_uid
-            dataset.file_meta = FileMetaDataset()
-            dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-            dataset.save_as(folder / stored.name, enforce_file_format=True)
-            self.stores.files.put({f"results/1/{stored.name}": folder / stored.name})
-        rows.queue_series(self.stores.database)
-        objects = [replace(stored, sha256=sha256_of(folder / stored.name)) for stored in objects]
-        objects.append(StoredObject("", FINDINGS_FILE, "", ""))
-        rows.publish_next(self.stores.database, folder="results/1/", objects=tuple(objects))
-
-    def deliver(self):
-        """One try. Returns the job's state and reason."""
-        rows.pass_time(self.stores.database, 60)
-        may_send = threading.Event()
-        may_send.set()
-        Dispatcher("pacs", self.settings, self.stores, may_send).step()
-        (entry,) = rows.entries(self.stores.database)
-        return entry.state, entry.reason
 
 
 @pytest.fixture
@@ -150,7 +82,34 @@ def test_delivery_resumes_where_an_association_broke_off(node):
         assert node.deliver() == ("delivering", "pacs: the association broke off at the sr")
     with archive(node.port) as offered:
         assert node.deliver() == ("done", None)
-    assert offered == ["sr", "pictures"]
+    assert offered == ["sr"]
+
+
+def test_an_archive_that_aborts_on_the_seg_gets_everything_else(node):
+    with archive(node.port, lambda kind: None if kind == "seg" else 0) as offered:
+        node.deliver()
+        assert offered == ["seg", "sr", "pictures"]
+        assert node.last_try() == ("refused", "pacs: the association broke off at the seg")
+
+
+def test_so_does_one_that_aborts_when_seg_is_proposed(node):
+    with archive(node.port, aborts_at=ObjectKind.SEG) as offered:
+        state, reason = node.last_try()
+    assert (state, offered) == ("refused", ["sr", "pictures"]) and reason.startswith("pacs: for the seg, ")
+    assert len(rows.table(node.stores.database, "deliveries")[0].offered) == 2
+
+
+def test_an_archive_that_aborts_on_everything_is_waited_for(node):
+    with archive(node.port, lambda kind: None):
+        assert node.last_try()[0] == "delivering"
+
+
+@pytest.mark.parametrize(
+    ("status", "state"), [(0xA770, "refused"), (0xA779, "refused"), (0xA77A, "delivering")]
+)
+def test_the_lasting_refusals_of_dcm4chee_are_not_taken_for_a_full_disk(node, status, state):
+    with archive(node.port, lambda kind: status):
+        assert node.last_try()[0] == state
 
 
 def test_a_peer_that_never_answers_is_given_up_on_for_now(tmp_path):

@@ -12,7 +12,7 @@ from dicom_node.config.loading import keys
 from dicom_node.config.object_kinds import DEFAULT_KINDS, SOP_CLASS_UIDS
 from dicom_node.config.settings import Settings
 from dicom_node.config.web_server import WebServer
-from dicom_node.delivery.c_store import read_status
+from dicom_node.delivery.statuses import read_status
 from dicom_node.intake.storage_scp import StoreStatus
 from dicom_node.network import presentation_contexts
 from dicom_node.network.application_entity import application_entity
