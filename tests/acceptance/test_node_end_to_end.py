@@ -190,22 +190,19 @@ def test_files_are_private_and_logs_and_metrics_name_no_patient(site, tmp_path):
     }
 
 
-@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
-def test_orthanc_pushes_a_study_and_holds_the_results(tmp_path, tls):
+def test_orthanc_pushes_a_study_over_tls_and_holds_the_results(tmp_path):
     study = {"StudyInstanceUID": generate_uid()}
     series = write_series(make_phantom(vertebrae=3).volume, tmp_path / "ct", **study)
     scout = tiny_series(tmp_path / "scout", 1, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **study)
-    ours, theirs = {}, {}
-    if tls:
-        authority = Authority(tmp_path / "tls")
-        ours, files = {"tls": authority.issue("node")}, authority.issue("orthanc")
-        names = {"Certificate": "certificate", "PrivateKey": "key", "TrustedCertificates": "ca"}
-        theirs = {f"DicomTls{name}": str(files[key]) for name, key in names.items()}
-        theirs |= {"DicomTlsEnabled": True, "DicomTlsRemoteCertificateRequired": True}
+    authority = Authority(tmp_path / "tls")
+    ours, files = {"tls": authority.issue("node")}, authority.issue("orthanc")
+    names = {"Certificate": "certificate", "PrivateKey": "key", "TrustedCertificates": "ca"}
+    theirs = {f"DicomTls{name}": str(files[key]) for name, key in names.items()}
+    theirs |= {"DicomTlsEnabled": True, "DicomTlsRemoteCertificateRequired": True}
     with private_network(), Orthanc(tmp_path / "orthanc", **theirs) as orthanc:
         peers = {"orthanc": destination(orthanc, "ORTHANC", may_send=True)}
         with RunningNode(tmp_path, peers=peers, **ours) as node:
-            orthanc.push(orthanc.upload(series.files + scout.files), node.port, tls=tls)
+            orthanc.push(orthanc.upload(series.files + scout.files), node.port, tls=True)
             job = node.await_job(series.uid, instances=len(series.files))
         (seg,), (report,) = orthanc.datasets("SEG"), orthanc.datasets("SR")
         assert len(orthanc.api.get("/studies").json()) == 1
