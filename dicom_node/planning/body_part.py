@@ -16,11 +16,11 @@ LONGEST_MM = 400.0
 # Not the neck, a shoulder, a hip, an upper arm or a thigh: the spine is often in view beside those.
 _HEAD_OR_LIMB = re.compile(
     r"(HEAD|BRAIN|SKULL|FACE|FACIAL|ORBIT|SINUS|SINUSE|JAW|MANDIBLE|MAXILLA|IAC|TMJ"
-    r"|EXTREMITY|ELBOW|FOREARM|WRIST|HAND|FINGER|THUMB|KNEE|PATELLA|CALF|ANKLE|FOOT|TOE)S?"
+    r"|ELBOW|FOREARM|WRIST|HAND|FINGER|THUMB|KNEE|PATELLA|CALF|ANKLE|FOOT|TOE)S?"
 )
 _SAYS_NOTHING_OF_WHERE = re.compile(
     r"CT|CTA|SCAN|ROUTINE|ADULT|PLAIN|NON|W|WO|O|WITH|WITHOUT|AND|OF|IV|CONTRAST|CON|BONES?"
-    r"|LEFT|RIGHT|LT|RT|L|R|BILATERAL|BOTH"
+    r"|EXTREMITY|UPPER|LOWER|LEFT|RIGHT|LT|RT|L|R|BILATERAL|BOTH"
 )
 _TRUNK = re.compile(
     r"\b(NECK|HALS|CAROTID|CERV|CHEST|THORA|TORA|LUNG|PULM|HEART|CARDI|AORT|ABD|LIVER|PANCREA|RENAL|KIDNEY"
@@ -45,12 +45,14 @@ def is_labelled_head_or_limb(series: SeriesState) -> bool:
 def names_head_or_limb(tags: Mapping[str, str]) -> bool:
     """Whether the header names a head or a limb, and nothing else.
 
-    Without Body Part Examined the study's description counts, but only if every word of it is known: "skull
-    base to mid femur" is no head.
+    Without a telling Body Part Examined the study's description counts, but only if every word of it
+    is known: "skull base to mid femur" is no head.
     """
     if any(_TRUNK.search(" ".join(_words(tags.get(keyword, "")))) for keyword in _DESCRIPTIONS):
         return False
-    named = _words(tags.get("BodyPartExamined") or tags.get("StudyDescription", ""))
+    body_part = tags.get("BodyPartExamined", "").upper()
+    # Scans of a whole trunk are found under EXTREMITY, when the tumour is in a limb.
+    named = _words(tags.get("StudyDescription", "") if body_part in ("", "EXTREMITY") else body_part)
     parts = [word for word in named if not _SAYS_NOTHING_OF_WHERE.fullmatch(word)]
     return bool(parts) and all(map(_HEAD_OR_LIMB.fullmatch, parts))
 

@@ -37,7 +37,13 @@ def test_a_study_comes_from_orthanc_and_its_result_is_stored_confirmed_and_told(
             orthanc.api.put("/modalities/node", json=known).raise_for_status()
             checked = node.run("check")
             assert checked.exit_code == 0, checked.stdout
-            for subject in ("STOW-RS to orthanc", "commitment by orthanc", "commitment for orthanc", "HL7 to ris", "webhook alerts"):
+            for subject in (
+                "STOW-RS to orthanc",
+                "commitment by orthanc",
+                "commitment for orthanc",
+                "HL7 to ris",
+                "webhook alerts",
+            ):
                 assert f"ok      {subject}:" in checked.stdout
 
             push = {"Resources": [study_id], "StorageCommitment": True}
@@ -57,14 +63,24 @@ def test_a_study_comes_from_orthanc_and_its_result_is_stored_confirmed_and_told(
             shown = node.run("jobs", job.id).stdout
             assert "alerts: sent, orthanc: confirmed, registry: withheld, ris: sent" in shown
             with client_of(node, add_user(node.database, "ada")) as console:
-                assert all(word in console.get("/").text for word in ("STOW-RS", "HL7", "webhook", "confirmed"))
+                assert all(
+                    word in console.get("/").text for word in ("STOW-RS", "HL7", "webhook", "confirmed")
+                )
 
         (seg,), (sr,) = orthanc.datasets("SEG"), orthanc.datasets("SR")
-        origins = {orthanc.api.get(f"/instances/{each}/metadata/Origin").text for each in orthanc.api.get("/instances").json()}
+        origins = {
+            orthanc.api.get(f"/instances/{each}/metadata/Origin").text
+            for each in orthanc.api.get("/instances").json()
+        }
         assert (len(orthanc.api.get("/studies").json()), origins) == (1, {"RestApi", "Plugins"})
     assert len(seg.SegmentSequence) == job.lesions > 0 and covered(sr)[series.uid] == series.sop_uids
     (message,) = ris.messages
-    assert [message[at] for at in ("PID.3", "OBR.18", "OBR.25", "OBX2.5")] == [PATIENT["PatientID"], PATIENT["AccessionNumber"], "P", "findings"]
+    assert [message[at] for at in ("PID.3", "OBR.18", "OBR.25", "OBX2.5")] == [
+        PATIENT["PatientID"],
+        PATIENT["AccessionNumber"],
+        "P",
+        "findings",
+    ]
     (posted,) = (request for request in hook.received if request.method == "POST")
     assert (posted.path, len(json.loads(posted.body)["findings"]["lesions"])) == ("/alerts", job.lesions)
     log = node.log.read_text()

@@ -22,7 +22,9 @@ def test_the_sample_is_safe_as_it_stands_and_valid_with_every_line_uncommented(t
     for name in ("spinecad.pem", "spinecad.key", "ca.pem"):
         (tmp_path / "tls" / name).touch()
     settings = load_settings(tmp_path / "spinecad.toml")
-    assert settings.route("scanners") == ["pacs"] and settings.wait == Settings().wait
+    assert (
+        settings.route("scanners") == ["pacs", "cloud", "ris", "triage"] and settings.wait == Settings().wait
+    )
 
 
 def test_systemd_accepts_the_unit_and_rates_it_well_confined(tmp_path):

@@ -128,6 +128,8 @@ def test_what_is_only_called_a_head_still_says_not_analysed(node, tmp_path, stud
         ("", "CT HEAD W/O CONTRAST", True),
         ("", "Head^01_Head_Routine (Adult)", True),
         ("", "CT left ankle and foot", True),
+        ("EXTREMITY", "CT knee", True),
+        ("EXTREMITY", "Sarcoma staging", False),
         ("", "", False),
         ("", "CT WITH CONTRAST", False),
         ("", "Skull base to mid femur", False),

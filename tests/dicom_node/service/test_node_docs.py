@@ -12,10 +12,14 @@ from dicom_node.config.loading import keys
 from dicom_node.config.object_kinds import DEFAULT_KINDS, SOP_CLASS_UIDS
 from dicom_node.config.settings import Settings
 from dicom_node.config.web_server import WebServer
+from dicom_node.delivery.http_post import read_http_status
+from dicom_node.delivery.messages import Conclusion
+from dicom_node.delivery.mllp import ACKNOWLEDGEMENTS
 from dicom_node.delivery.statuses import read_status
 from dicom_node.intake.storage_scp import StoreStatus
 from dicom_node.network import presentation_contexts
 from dicom_node.network.application_entity import application_entity
+from dicom_node.network.commitment import Failure
 from dicom_node.reading.formats import CT_SOP_CLASSES, TRANSFER_SYNTAXES
 from dicom_node.runtime.stores import open_stores
 from dicom_node.web.monitoring.metrics import NodeCollector
@@ -64,6 +68,17 @@ def test_the_conformance_statement_gives_the_statuses_and_limits_in_use():
     assert stated["Associations accepted at once, by default"] == str(settings.limits.associations)
     source = "".join(path.read_text() for path in (ROOT / "dicom_node/intake").glob("*.py"))
     assert {key for key in stated if key[0].isdigit()} == set(re.findall(r"\((\d, \d, \d)\)\)", source))
+
+
+def test_the_codes_of_the_other_protocols_are_those_in_use():
+    assert [int(row[0], 16) for row in rows("conformance.md", "Storage commitment")] == list(Failure)
+    for statuses, meaning, *_ in rows("delivery.md", "STOW-RS"):
+        taken_as = {read_http_status(int(status)).name for status in statuses.split(", ")}
+        assert taken_as == {meaning.upper().replace(" ", "_")}
+    hl7 = rows("delivery.md", "HL7")
+    assert [row[0].strip("`") for row in hl7 if row[0].startswith("`")] == list(Conclusion)
+    stated = {code: row[1] for row in hl7 for code in row[0].split(", ") if len(code) == 2}
+    assert stated == {code: answer.name.lower() for code, answer in ACKNOWLEDGEMENTS.items()}
 
 
 def test_every_setting_is_documented_with_its_default():
