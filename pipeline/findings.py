@@ -74,6 +74,14 @@ class Registration:
     rotation: tuple[Point, Point, Point]
     translation_mm: Point
 
+    @classmethod
+    def of(cls, prior_series: int, rotation: ArrayLike, translation_mm: ArrayLike) -> "Registration":
+        """From arrays or lists, rounded so that it is stored in few digits."""
+        x, y, z, shift = map(
+            tuple, np.vstack([np.reshape(rotation, (3, 3)), translation_mm]).round(7).tolist()
+        )
+        return cls(prior_series, (x, y, z), shift)
+
     def to_prior(self, lps_mm: ArrayLike) -> Floats:
         """(..., 3) points of this scan as points of that series."""
         return np.asarray(lps_mm, dtype=float) @ np.transpose(self.rotation) + self.translation_mm

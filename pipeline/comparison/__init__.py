@@ -3,11 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pipeline.anatomy import NoSpine
+from pipeline.comparison.lesions import compare_lesions
+from pipeline.comparison.levels import carry_levels
 from pipeline.comparison.matched_resolution import then_and_now
+from pipeline.comparison.overlay import Overlay
 from pipeline.comparison.scan import AnalysedScan
-from pipeline.findings import Comparison, Findings
+from pipeline.findings import Comparison, Findings, Lesion
+from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
+from pipeline.study.alignment import may_overlap
 
 __all__ = ["AnalysedScan", "compare", "then_and_now"]
+
+# With fewer levels in common, two scans of one person may share no whole vertebra, or be miscounted.
+LEAST_SHARED_LEVELS = 4
 
 
 def compare(scan: AnalysedScan, prior: Sequence[AnalysedScan]) -> Findings:
@@ -18,4 +27,53 @@ def compare(scan: AnalysedScan, prior: Sequence[AnalysedScan]) -> Findings:
     own, before they are merged. The prior's lesions carry the numbers of the prior's result, so a lesion
     that two of its series show has one number.
     """
-    return replace(scan.findings, comparison=Comparison(refusal="the vertebrae could not be registered"))
+    findings = scan.findings
+    analysed = {at: each for at, each in enumerate(prior) if each.findings.canal_lps_mm}
+    if findings.reason is not None:
+        return _refused(findings, "this scan was not analysed")
+    if not analysed:
+        return _refused(findings, "the prior scan could not be analysed")
+    try:
+        overlay = Overlay.of(scan, analysed)
+    except NoSpine as reason:  # Its findings are those of another version.
+        return _refused(findings, str(reason))
+    if not overlay.fits:
+        return _unmatched(findings, [each.findings for each in analysed.values()])
+
+    compared, registrations = compare_lesions(overlay), overlay.by_vertebra()
+    lesions = compared.lesions
+    if any(lesion.change and lesion.change.marked_by_comparison for lesion in lesions):
+        lesions = _renumbered(lesions, findings.threshold)
+    named = carry_levels(
+        replace(findings, lesions=tuple(lesions)), registrations, [each.findings for each in prior]
+    )
+    pairs = zip(findings.vertebrae, named.vertebrae, strict=True)
+    carried = tuple(new.level for old, new in pairs if new.level and not old.level)
+    comparison = Comparison(None, False, registrations, compared.resolved, compared.remaining, carried)
+    return replace(named, comparison=comparison)
+
+
+def _refused(findings: Findings, reason: str, *, other_person: bool = False) -> Findings:
+    return replace(findings, comparison=Comparison(reason, other_person))
+
+
+def _unmatched(findings: Findings, prior: Sequence[Findings]) -> Findings:
+    """No bone agrees. Only now are the levels of use: they tell whether any should have."""
+    if len(_examined_levels([findings]) & _examined_levels(prior)) >= LEAST_SHARED_LEVELS:
+        reason = "the bones differ, so the two scans may be of different people"
+        return _refused(findings, reason, other_person=True)
+    if not any(may_overlap(findings, each) for each in prior):
+        return _refused(findings, "the two scans show different parts of the spine")
+    return _refused(findings, "no vertebra could be matched between the two scans")
+
+
+def _examined_levels(series: Sequence[Findings]) -> set[str]:
+    return {one.level for each in series for one in each.vertebrae if one.level and one.volume_ml}
+
+
+def _renumbered(lesions: Sequence[Lesion], threshold: float) -> list[Lesion]:
+    """In the cascade's order, with the lesions that the comparison added among them."""
+    if is_widespread(lesions, sum(lesion.is_reported(threshold) for lesion in lesions)):
+        lesions = [without_bone_island_flag(lesion) for lesion in lesions]
+    lesions = sorted(lesions, key=lambda each: (not each.diffuse, each.centre_lps_mm[::-1]), reverse=True)
+    return [replace(lesion, number=number) for number, lesion in enumerate(lesions, 1)]

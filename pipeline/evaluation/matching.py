@@ -45,7 +45,7 @@ def match_findings(scan: LabelledScan, centres_lps_mm: ArrayLike) -> Matches:
     counted = np.array(
         [each.volume_ml(geometry) >= SMALLEST_LESION_ML - _ROUNDING for each in outlines], bool
     )
-    distances = _distances_mm(centres_lps_mm, [*outlines, *scan.ignored], geometry)
+    distances = distances_mm(centres_lps_mm, [*outlines, *scan.ignored], geometry)
     reached = distances <= REACH_MM + _ROUNDING
     hits = reached[:, : len(outlines)] & counted
 
@@ -56,7 +56,7 @@ def match_findings(scan: LabelledScan, centres_lps_mm: ArrayLike) -> Matches:
     return Matches(lesion, hits, counted)
 
 
-def _distances_mm(centres_lps_mm: ArrayLike, outlines: Sequence[Outline], geometry: Geometry) -> Floats:
+def distances_mm(centres_lps_mm: ArrayLike, outlines: Sequence[Outline], geometry: Geometry) -> Floats:
     """The (centres, outlines) distances: 0 inside an outline, and inf if its bounding box is out of reach.
 
     Distance is measured to the surface of the voxels. Measured to their centres, a finding inside a 5 mm

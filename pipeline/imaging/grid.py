@@ -40,6 +40,11 @@ class Grid:
     def pixel_mm(self) -> float:
         return self.geometry.spacing_zyx_mm[1]
 
+    @property
+    def steps_lps_mm(self) -> Floats:
+        """(3, 3): from a voxel to the next one in each of the three directions."""
+        return self.geometry.to_lps(np.eye(3)) - self.geometry.positions_lps_mm[0]
+
     def voxels(self, z_mm: float, in_plane_mm: float) -> tuple[float, float, float]:
         """Two lengths as a count of voxels along each axis."""
         return z_mm / self.section_mm, in_plane_mm / self.pixel_mm, in_plane_mm / self.pixel_mm

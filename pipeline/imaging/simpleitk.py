@@ -1,9 +1,10 @@
-"""Convert a SimpleITK image to a volume."""
+"""Convert a SimpleITK image to a volume, and an array to a SimpleITK image."""
 
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
-from pipeline.imaging.geometry import Geometry
+from pipeline.imaging.geometry import Floats, Geometry
 from pipeline.imaging.volume import AIR_HU, Volume
 
 
@@ -24,3 +25,12 @@ def volume_from_image(image: sitk.Image) -> Volume:
     column, row, step = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T
     positions = np.array(image.GetOrigin()) + np.outer(np.arange(len(hu)), step)
     return Volume(hu, Geometry(positions, row, column, float(np.linalg.norm(step))))
+
+
+def image_from_array(values: NDArray, corner_lps_mm: Floats, steps_lps_mm: Floats) -> sitk.Image:
+    """An image of evenly spaced voxels. `steps_lps_mm` is (3, 3): to the next slice, row and column."""
+    image, spacing = sitk.GetImageFromArray(values), np.linalg.norm(steps_lps_mm[::-1], axis=1)
+    image.SetOrigin(corner_lps_mm.tolist())
+    image.SetSpacing(spacing.tolist())
+    image.SetDirection((steps_lps_mm[::-1].T / spacing).ravel().tolist())
+    return image

@@ -64,6 +64,20 @@ class Outline:
     def indices_zyx(self) -> NDArray[np.intp]:
         return np.argwhere(self.mask) + self.corner_zyx
 
+    def with_margin(self, margin_zyx: NDArray, shape: tuple[int, ...]) -> tuple[Box, Mask]:
+        """A wider box, as far as it fits into an image of `shape`, and the mask over that."""
+        low = np.maximum(self.corner_zyx - margin_zyx, 0).astype(int)
+        high = np.minimum(np.add(self.corner_zyx, self.mask.shape) + margin_zyx, shape).astype(int)
+        mask = np.zeros(high - low, dtype=bool)
+        mask[self.moved_by(-low).box] = self.mask
+        z, y, x = map(slice, low.tolist(), high.tolist())
+        return (z, y, x), mask
+
+    def holds(self, index_zyx: Floats) -> Mask:
+        """Whether the voxel nearest to each of (..., 3) indices is outlined."""
+        index = (np.rint(index_zyx).astype(int) - self.corner_zyx + 1).clip(0, np.add(self.mask.shape, 1))
+        return np.pad(self.mask, 1)[tuple(np.moveaxis(index, -1, 0))]
+
     def points_lps_mm(self, geometry: Geometry) -> Floats:
         return geometry.to_lps(self.indices_zyx)
 

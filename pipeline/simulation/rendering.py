@@ -85,9 +85,12 @@ class ScanCopy:
         for outline in (*scan.ignored, *scan.wear, *(lesion.outline for lesion in scan.lesions)):
             self._reserve(outline)
 
+    def has_room(self, rendered: Rendered) -> bool:
+        return not self.occupied[rendered.outline.box][rendered.outline.mask].any()
+
     def add(self, rendered: Rendered) -> bool:
         """Add it if there is room, and say whether there was."""
-        if self.occupied[rendered.outline.box][rendered.outline.mask].any():
+        if not self.has_room(rendered):
             return False
         hu = self.volume.hu[rendered.box]
         hu[:] = np.clip(np.rint(hu + rendered.added_hu), AIR_HU, 32767)

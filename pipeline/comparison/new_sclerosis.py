@@ -1,0 +1,69 @@
+"""Bone that has plainly become denser, whatever the cascade made of it."""
+
+from collections.abc import Iterator
+
+import cc3d
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from pipeline.comparison.difference import Difference
+from pipeline.imaging.filters import percentile
+from pipeline.imaging.volume import Outline
+
+# This much bone must have risen in one piece, by more than noise and a slight shift can explain.
+LEAST_ML = 0.15
+# That shift: joints move, and thick slices fall differently by up to this share of their step.
+SLACK_MM, SLACK_STEPS = 1, 0.3
+# Dense bone differs more from scan to scan: by this share of what it has above marrow.
+DENSE_SHARE, MARROW_HU = 0.12, 150
+# Below this, lung or fat has given way to soft tissue. Above it, cement or metal has been put in.
+SCLEROSIS_HU = (130, 1500)
+# How far a lesion's outline may reach beyond the part that has plainly risen.
+REACH_MM = 5
+
+
+def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
+    """Yield the outline on the grid of each piece, the largest first."""
+    now_hu, then_hu, geometry = difference.now_hu, difference.then_hu, difference.grid.geometry
+    risen = difference.bone & (now_hu - then_hu > difference.least_rise_hu)
+    # The blur at the end of a scan is not that of the other scan, which may go on.
+    risen[~ndimage.binary_erosion(difference.compared.any(axis=(1, 2)))] = False
+    voxels = np.stack(np.unravel_index(np.flatnonzero(risen), risen.shape))
+    now, then = now_hu[tuple(voxels)], then_hu[tuple(voxels)]
+
+    slack_mm = max(SLACK_MM, SLACK_STEPS * difference.thickest_step_mm), SLACK_MM, SLACK_MM
+    by_shift_hu = []
+    for step, slack in zip(np.eye(3, dtype=int), np.divide(slack_mm, geometry.spacing_zyx_mm), strict=True):
+        beside = [
+            np.ravel_multi_index(tuple(voxels + way * step[:, None]), risen.shape, "clip") for way in (-1, 1)
+        ]
+        by_shift_hu.append(slack * np.maximum(then_hu.take(beside).max(axis=0) - then, 0))
+    explained_hu = then + np.linalg.norm(by_shift_hu, axis=0) + DENSE_SHARE * np.maximum(then - MARROW_HU, 0)
+    # Fatty marrow may be darker than soft tissue, but what was darker than water may have been lung.
+    plain = now - np.maximum(explained_hu, 0) > difference.least_rise_hu
+    risen[tuple(voxels)] = plain & (now > SCLEROSIS_HU[0])
+
+    labels = cc3d.connected_components(risen, connectivity=6)[tuple(voxels)]
+    volumes_ml = np.bincount(labels, minlength=1) * geometry.voxel_ml[0]
+    for label in np.argsort(-volumes_ml, kind="stable"):
+        if label and volumes_ml[label] >= LEAST_ML and np.median(now[labels == label]) < SCLEROSIS_HU[1]:
+            yield _outlined(difference, Outline.from_indices(voxels.T[labels == label]))
+
+
+def _outlined(difference: Difference, piece: Outline) -> Outline:
+    """All that has risen half as much as a piece's peak, with any older sclerosis that this surrounds."""
+    reach = np.ceil(REACH_MM / np.array(difference.grid.geometry.spacing_zyx_mm))
+    box, seed = piece.with_margin(reach, difference.bone.shape)
+    now_hu = difference.now_hu[box]
+    rise_hu = now_hu - difference.then_hu[box]
+    half_risen = (rise_hu >= percentile(rise_hu[seed], 90) / 2) & difference.compared[box]
+    mask = ndimage.binary_propagation(
+        seed & half_risen, mask=half_risen & ndimage.binary_dilation(difference.bone[box])
+    )
+    hull = np.zeros(mask.shape, dtype=np.uint8)
+    for z in np.flatnonzero(mask.any(axis=(1, 2))):
+        cv2.fillConvexPoly(hull[z], cv2.convexHull(np.argwhere(mask[z])[:, ::-1].astype(np.int32)), (1,))
+    mask |= (hull > 0) & difference.bone[box] & (now_hu >= percentile(now_hu[mask], 25))
+    z, y, x = (side.start for side in box)
+    return Outline.around(mask, (z, y, x))

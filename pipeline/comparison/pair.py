@@ -1,0 +1,49 @@
+"""A scan and one series of its prior, at matched resolution."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.comparison.matched_resolution import Blurred, matched_blur_z_mm
+from pipeline.comparison.scan import AnalysedScan
+from pipeline.findings import Registration
+from pipeline.imaging.volume import FloatImage, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    scan: AnalysedScan
+    prior: AnalysedScan
+    prior_series: int
+
+    @cached_property
+    def blur_z_mm(self) -> float:
+        return matched_blur_z_mm(
+            (self.scan.anatomy.grid.section_mm, self.scan.volume.geometry.thickness_mm),
+            (self.prior.grid.section_mm, self.prior.volume.geometry.thickness_mm),
+        )
+
+    @cached_property
+    def now(self) -> Blurred:
+        grid = self.scan.anatomy.grid
+        return Blurred.to(self.blur_z_mm, grid.hu, grid.geometry, self.scan.volume.geometry.thickness_mm)
+
+    @cached_property
+    def then(self) -> Blurred:
+        grid = self.prior.grid
+        return Blurred.to(self.blur_z_mm, grid.hu, grid.geometry, self.prior.volume.geometry.thickness_mm)
+
+    def on_prior_grid(self, voxels_zyx: NDArray, registration: Registration) -> FloatImage:
+        """Where (n, 3) voxels of the scan's grid lie on the prior's. Both are even, so the map is affine."""
+        corners = registration.to_prior(self.now.geometry.to_lps(np.eye(4, 3, -1)))
+        first, *others = self.then.geometry.to_index(corners)
+        return voxels_zyx.astype(np.float32) @ np.float32(others - first) + np.float32(first)
+
+    def shown(self, prior_index_zyx: NDArray) -> Mask:
+        """Whether the prior examined each of (n, 3) places on its grid."""
+        z, y, x = np.rint(prior_index_zyx.T).astype(np.int32)
+        _, rows, columns = self.then.hu.shape
+        in_plane = (y >= 0) & (y < rows) & (x >= 0) & (x < columns)
+        return in_plane & np.pad(self.prior.examined, 1).take(z + 1, mode="clip")
