@@ -20,7 +20,7 @@ from pipeline.imaging.volume import Outline
 _SOFT_TISSUE_HU = 40
 # The top of a 12-bit scale is 3071 or, with an intercept of -1000, 3095.
 _SATURATED_HU = range(DENSEST_HU - 1, DENSEST_HU + 25)
-# A rod or a screw. In 38 scans, bone that would saturate at 40 keV over this width ran for 35 mm at most.
+# A rod or a screw. In 38 spines, bone this wide that would saturate at 40 keV ran for 35 mm at most.
 _IMPLANT_WIDTH_MM, _IMPLANT_MM = 4, 40
 
 

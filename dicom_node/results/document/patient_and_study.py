@@ -55,8 +55,8 @@ _SEQUENCES: dict[str, list[tuple[str, ...]]] = {
 }
 _ENUMERATED = {"PatientSex": ("M", "F", "O"), "PatientIdentityRemoved": ("YES", "NO")}
 _NAME_COMPONENTS = 5
-# From -1200 to +1400, and UTC is never -0000 (PS3.3 C.12.1.1.8).
-_UTC_OFFSET = re.compile(r"(?!-0000)(-(0\d|1[01])[0-5]\d|-1200|\+(0\d|1[0-3])[0-5]\d|\+1400)")
+# From -1200 to +1400 (PS3.3 C.12.1.1.8).
+_UTC_OFFSET = re.compile(r"-(0\d|1[01])[0-5]\d|-1200|\+(0\d|1[0-3])[0-5]\d|\+1400")
 _ENCODED = "encoded"
 
 StudyAttributes = dict[str, Any]
