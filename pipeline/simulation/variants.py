@@ -47,14 +47,14 @@ def vary_arches(volume: Volume, sites: Sites, rng: np.random.Generator) -> Volum
 def fill_veins(volume: Volume, sites: Sites, rng: np.random.Generator) -> Volume:
     """Winding veins full of contrast beside a few vertebrae, as after an injection into a narrowed vein."""
     spacing_mm = np.array(sites.geometry.spacing_zyx_mm)
-    middle, reach = rng.integers(len(sites.vertebra)), int(rng.uniform(25, 60) / spacing_mm[0])
+    middle, reach = int(rng.integers(len(sites.vertebra))), int(rng.uniform(25, 60) / spacing_mm[0])
     first = max(middle - reach, 0)
     bone = sites.vertebra[first : middle + reach] >= 0
     surface = np.argwhere(dilate(bone, 1) & ~bone)
     if not len(surface):
         return volume
     veins = _tubes(bone.shape, rng.choice(surface, rng.integers(8, 30)), spacing_mm, rng)
-    box, veins = sample_on_source(volume, sites.geometry, veins, (int(first), 0, 0))
+    box, veins = sample_on_source(volume, sites.geometry, veins, (first, 0, 0))
     hu = volume.hu.copy()
     in_soft_tissue = (hu[box] > LUNG_HU) * (1 - ramp(hu[box], *BONE_BEGINS_HU))
     hu[box] += np.rint(rng.uniform(*VEIN_HU) * veins * in_soft_tissue).astype(hu.dtype)
