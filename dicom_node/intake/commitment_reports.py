@@ -80,18 +80,20 @@ class CommitmentReports:
             if abs(age_s) < RELEASED_WITHIN_S or self._stores().inbox.oldest_waiting_s() > age_s > 0:
                 continue
             try:
-                self._report(request, self._report_here.pop(path, None))
+                self._report(request, self._report_here.get(path))
                 del self._failures[of_sender]
             except Unreachable as error:
                 if age_s < GIVE_UP_AFTER_S and request.sender in self._settings.peers_with_port:
                     self._try_later(path, of_sender, request, str(error))
                     continue
                 log.error("storage commitment given up", to=request.sender, why=str(error))
+            self._report_here.pop(path, None)
             path.unlink(missing_ok=True)
 
     def _try_later(self, path: Path, of_sender: str, request: Request, why: str) -> None:
         self._failures[of_sender] += 1
         self._next_try_at[of_sender] = time.monotonic() + backoff_s(self._failures[of_sender])
+        self._report_here.pop(path, None)
         path.touch()  # The sender's other requests go first.
         if self._failures[of_sender] == 1:
             log.warning("storage commitment not reported yet", to=request.sender, why=why)

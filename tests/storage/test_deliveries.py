@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from storage.queues import deliveries, jobs
+from storage.queues import confirmations, deliveries, jobs
 from storage.queues.leases import LeaseLost
 from tests.storage.rows import MODEL_CONFIG, add, entries, image, pass_time, publish_next, queue_series, table
 
@@ -99,3 +99,26 @@ def test_a_rejection_note_follows_the_replacement_to_where_some_of_the_old_resul
     }
     assert sent == {"pacs": [(new, False, set()), (old, True, {"9.1"})], "viewer": [(new, False, set())]}
     assert [row.exposed for row in table(database, "results")] == [True, False]
+
+
+@pytest.mark.parametrize("overtakes", [False, True])
+def test_a_commitment_report_makes_its_delivery_due_even_if_it_overtakes_the_response(database, overtakes):
+    def report(destination):
+        with database.writing() as connection:
+            confirmations.record_report(connection, "1.2.3", [destination], ["9.1", "7.7"], "")
+
+    queue_series(database)
+    publish_next(database)
+    delivery = claim(database)
+    delivery.sent.update(["9.1", "9.2"])
+    with database.writing() as connection:
+        confirmations.set_transaction(connection, delivery, "1.2.3")
+    report("pacs" if overtakes else "another")
+    assert claim(database) is None
+    with database.writing() as connection:
+        confirmations.await_report(connection, delivery, 600, "")
+    if not overtakes:
+        assert claim(database) is None
+        report("pacs")
+    again = claim(database)
+    assert (again.awaited_report, again.confirmed, again.unconfirmed) == (True, {"9.1"}, {"9.2"})
