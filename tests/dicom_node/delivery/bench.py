@@ -21,6 +21,7 @@ from storage.queues.deliveries import MAX_REFUSALS
 from storage.records.results import FINDINGS_FILE, StoredObject
 from tests.peers.network import free_port
 from tests.storage import rows
+from tests.storage.empty_database import create_tables
 
 KINDS = (ObjectKind.SEG, ObjectKind.SR, ObjectKind.PICTURES, ObjectKind.GSPS)
 
@@ -68,7 +69,7 @@ class Bench:
         peers = {"pacs": {"ae_title": "PACS", "host": "127.0.0.1", "port": self.port, **dict(peer)}}
         self.settings = Settings(data=folder / "data", **{"peers": peers} | settings)
         self.stores = open_stores(self.settings)
-        self.stores.database.migrate()
+        create_tables(self.stores.database)
         objects = [StoredObject(kind, kind, SOP_CLASS_UIDS[kind], uid.generate_uid()) for kind in KINDS]
         for stored in objects:
             dataset = Dataset()

@@ -22,6 +22,7 @@ from tests.dicom_node.results import examples
 from tests.peers.certificates import Authority
 from tests.peers.listeners import HttpListener, MllpListener
 from tests.storage import rows
+from tests.storage.empty_database import create_tables
 
 READER = SignOff("Lovelace^Ada", "Radiology")
 PATIENT = {"PatientID": "ID-1", "AccessionNumber": "ACC-1", "StudyInstanceUID": generate_uid()}
@@ -47,7 +48,7 @@ class Node:
         )
         self.stores = open_stores(self.settings)
         self.database = self.stores.database
-        self.database.migrate()
+        create_tables(self.database)
         rows.queue_series(self.database)
 
     def publish(self, lesions=1, *, hold=False, sign_off=None, missing=(), **fields):

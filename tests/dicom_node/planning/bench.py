@@ -12,6 +12,7 @@ from storage.queues import builds, deliveries, failures, jobs
 from storage.records import instances, results, reviews, studies
 from storage.records.results import NewResult
 from storage.records.reviews import Tally
+from tests.storage.empty_database import create_tables
 from tests.storage.rows import MODEL_CONFIG, entries, pass_time, table
 
 WHOLE_S, UNSURE_S, INCOMPLETE_S = 400, 3000, 9000
@@ -26,7 +27,7 @@ class Bench:
         )
         self.stores, self.planner = open_stores(settings), Planner(settings, MODEL_CONFIG)
         self.database = self.stores.database
-        self.database.migrate()
+        create_tables(self.database)
         self.withdrawn = []
         self.lesions = 1
         """How many lesions the next results have."""
