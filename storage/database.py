@@ -1,5 +1,6 @@
 """Connections and transactions, on SQLite and on PostgreSQL."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,8 @@ from storage.schema import REVISION
 
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
 """What is raised while the database is down, full, locked or deadlocked. The work is tried again later."""
+_BUSY_S = 30
+"""How long to wait for a lock of SQLite's."""
 
 
 class DatabaseError(RuntimeError):
@@ -58,6 +61,28 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def compact(self, scratch: Path) -> bool:
+        """Rewrite an SQLite database, so that its files hold nothing deleted. Writers wait meanwhile.
+
+        `secure_delete` is not enough: it misses the copies that are left behind when a page is rearranged.
+        Returns False if a long read has kept the log from being emptied.
+        """
+        with self.engine.connect() as connection:
+            # SQLite's working copy holds patient data, so it must stay in the data folder.
+            quoted = str(scratch).replace("'", "''")
+            connection.exec_driver_sql(f"PRAGMA temp_store_directory = '{quoted}'")
+            try:
+                connection.exec_driver_sql("VACUUM")
+            finally:
+                connection.exec_driver_sql("PRAGMA temp_store_directory = ''")
+            # It gives up at once, and does not wait, if another process is just then making a checkpoint.
+            give_up_at = time.monotonic() + _BUSY_S
+            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                if time.monotonic() > give_up_at:
+                    return False
+                time.sleep(0.1)
+        return True
 
     def revision(self) -> str | None:
         """The last migration applied, or None for a database that is empty or does not exist."""
@@ -120,7 +145,9 @@ def _refuse(unmet: str | None) -> None:
 
 def _sqlite(url: URL) -> Engine:
     # Parameters hold patient data, so errors must not quote them.
-    engine = create_engine(url, hide_parameters=True, connect_args={"timeout": 30, "isolation_level": None})
+    engine = create_engine(
+        url, hide_parameters=True, connect_args={"timeout": _BUSY_S, "isolation_level": None}
+    )
 
     @event.listens_for(engine, "connect")
     def set_up(connection: Any, _: Any) -> None:

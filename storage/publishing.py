@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from sqlalchemy import Connection, Row, update
 
 from storage.clock import NOW
-from storage.queues import deliveries
+from storage.queues import deliveries, restored
 from storage.records import events, reviews
 from storage.schema import results
 
@@ -54,6 +54,7 @@ def publish(
             )
         events.record(connection, old.series_id, "replaced", f"result {old.id} by result {result.id}")
     connection.execute(update(results).filter_by(id=result.id).values(published_at=NOW))
+    restored.keep_back_if_stale(connection, result)
     to = ", ".join(takers) or "no destination"
     once = ", once it is signed off" if await_sign_off and takers else ""
     for each in result.input["series"]:

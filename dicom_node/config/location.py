@@ -13,7 +13,16 @@ ENV_PREFIX = "SPINECAD_"
 DEFAULT_DATA = Path("spinecad-data")
 DATABASE_FILE = "spinecad.sqlite"
 
-_PATH_KEYS = ("data", "model", "tls.certificate", "tls.key", "tls.ca", "web.certificate", "web.key")
+_PATH_KEYS = (
+    "data",
+    "model",
+    "tls.certificate",
+    "tls.key",
+    "tls.ca",
+    "web.certificate",
+    "web.key",
+    "syslog.ca",
+)
 _NAMED_TABLE_PATH_KEYS = ("ca", "certificate", "key")
 
 

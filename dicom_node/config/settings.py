@@ -20,7 +20,7 @@ from dicom_node.config.destination import AnyCase, Destination
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
 from dicom_node.config.machine import default_workers
 from dicom_node.config.message_destinations import Hl7Listener, Webhook
-from dicom_node.config.peers import AeTitle, Peer, PeerName
+from dicom_node.config.peers import AeTitle, Host, Peer, PeerName
 from dicom_node.config.table import ConfigTable
 
 LOOPBACK = ipaddress.ip_address("127.0.0.1")
@@ -108,6 +108,28 @@ class LogSettings(ConfigTable):
     format: Annotated[Literal["auto", "json", "text"], AnyCase] = "auto"
 
 
+class SyslogSettings(ConfigTable):
+    host: Host
+    port: int = Field(default=514, ge=1, le=65535)
+    protocol: Annotated[Literal["tcp", "udp", "tls"], AnyCase] = "tcp"
+    ca: FilePath | None = None
+    patient_data: bool = False
+
+    @model_validator(mode="after")
+    def _check_security(self) -> Self:
+        if self.ca and self.protocol != "tls":
+            raise ValueError('ca: needs protocol = "tls"')
+        if (
+            self.patient_data
+            and self.protocol != "tls"
+            and self.host not in ("127.0.0.1", "::1", "localhost")
+        ):
+            raise ValueError(
+                'patient_data: needs protocol = "tls", or it would cross the network in the clear'
+            )
+        return self
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         frozen=True, extra="forbid", env_prefix=ENV_PREFIX, env_nested_delimiter="__", env_ignore_empty=True
@@ -134,6 +156,7 @@ class Settings(BaseSettings):
     review: ReviewSettings = ReviewSettings()
     retention: RetentionSettings = RetentionSettings()
     log: LogSettings = LogSettings()
+    syslog: SyslogSettings | None = None
 
     @classmethod
     def settings_customise_sources(

@@ -66,6 +66,11 @@ def study_tags(header: Header) -> StudyTags:
     return StudyTags(*map(indexable, (*study, date, tags.get("StudyDescription", ""))))
 
 
+def stored_key(arrival: Arrival) -> str:
+    day = time.strftime("%Y-%m-%d", time.gmtime(arrival.time_ns // 10**9))
+    return f"images/{day}/{arrival.name}.dcm"
+
+
 def _read_object(arrival: Arrival, file: BinaryIO) -> EntryContents:
     sha256, crc = hashlib.sha256(), 0
     while chunk := file.read(2**20):
@@ -87,11 +92,10 @@ def _read_object(arrival: Arrival, file: BinaryIO) -> EntryContents:
             "header": {UNREADABLE: str(error)},
             "is_ct": False,
         }
-    day = time.strftime("%Y-%m-%d", time.gmtime(arrival.time_ns // 10**9))
     instance = Instance(
         **described,
         sha256=sha256.hexdigest(),
-        file=f"images/{day}/{name}",
+        file=stored_key(arrival),
         sender=arrival.sender,
         transfer=arrival.transfer,
         arrived_at=arrival.time_ns / 1e9,

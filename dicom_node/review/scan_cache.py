@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -10,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from dicom_node.runtime.stores import Stores
 from pipeline.imaging.geometry import Geometry
 from pipeline.imaging.volume import Volume
+from storage.records import studies
 
 OVERVIEW_FILE = "overview.png"
 _PREFIX = "review-"
@@ -58,3 +61,25 @@ def evict_oldest(scratch: Path) -> None:
         newest_first = sorted(scratch.glob(f"{_PREFIX}*"), key=lambda path: -path.stat().st_mtime)
         for folder in newest_first[_MAX_SCANS - 1 :]:
             shutil.rmtree(folder)
+
+
+def is_cached_scan(path: Path) -> bool:
+    return path.name.startswith(_PREFIX)
+
+
+def evict(scratch: Path, series_ids: Collection[int]) -> None:
+    for folder, series_id in _series_by_folder(scratch).items():
+        if series_id in series_ids:
+            with suppress(FileNotFoundError):
+                shutil.rmtree(folder)
+
+
+def evict_deleted(stores: Stores) -> None:
+    """Delete the scans of series that have been deleted, perhaps by another machine."""
+    cached = set(_series_by_folder(stores.scratch).values())
+    with stores.database.reading() as connection:
+        evict(stores.scratch, cached - studies.existing_series(connection, cached))
+
+
+def _series_by_folder(scratch: Path) -> dict[Path, int]:
+    return {folder: int(folder.name.rpartition("-")[2]) for folder in scratch.glob(f"{_PREFIX}*")}

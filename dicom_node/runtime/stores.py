@@ -31,9 +31,12 @@ class Stores:
     inbox: Inbox
     scratch: Path
 
+    def work_in_progress(self) -> list[Path]:
+        """The files and folders that processes are working on, or left half written when they were killed."""
+        return [*self.scratch.iterdir(), *self.inbox.folder.glob("*.part")]
+
     def delete_abandoned(self) -> None:
-        """Delete what killed processes left half written."""
-        for path in (*self.scratch.iterdir(), *self.inbox.folder.glob("*.part")):
+        for path in self.work_in_progress():
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime > ABANDONED_S:
                     shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -127,6 +127,12 @@ class Inbox:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
+    def files(self) -> list[Path]:
+        """The file of every entry, also of those that are set aside."""
+        folders = filter(Path.is_dir, (self.folder, self.other_folder, self.set_aside_folder))
+        paths = (folder / name for folder in folders for name in _names_in(folder))
+        return [path for path in paths if parse_entry(path.parent, path.name) and path.is_file()]
+
     def count_waiting(self) -> int:
         """The number of objects that are not yet indexed."""
         return len(self._object_names())

@@ -40,6 +40,9 @@ class FileStore(Hashable, Protocol):
     def fetch(self, keys: Sequence[str]) -> AbstractContextManager[list[Path]]:
         """Local paths to read, valid inside the block. The path of a missing key does not exist."""
 
+    def keys_in(self, folder: str) -> list[str]:
+        """The keys of the files in a folder, whose own key ends in "/"."""
+
     def delete(self, keys: Sequence[str]) -> None:
         """Delete files, and folders (keys that end in "/"). Raises `NotDeleted`.
 
@@ -82,10 +85,11 @@ def make_private_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_private_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync(folder.parent)
+        sync(folder.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Wait until a file, or the names in a folder, are on disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -131,14 +135,14 @@ class FolderStore:
             make_private_folder(folder)
         # Syncs that wait together share the disk's commits.
         with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-            list(pool.map(_sync, files.values()))
+            list(pool.map(sync, files.values()))
         for key, source in files.items():
             try:
                 (self.root / key).hardlink_to(source)
             except FileExistsError:
                 _replace(self.root / key, source)
         for folder in folders:
-            _sync(folder)
+            sync(folder)
 
     @contextmanager
     def fetch(self, keys: Sequence[str]) -> Iterator[list[Path]]:
@@ -147,6 +151,11 @@ class FolderStore:
             if not folder.is_dir():
                 raise StoreUnavailable(f"store: there is no {folder}; several machines need [s3]")
         yield [self.root / key for key in keys]
+
+    def keys_in(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError):
+            return [folder + path.name for path in (self.root / folder).iterdir()]
+        return []
 
     def delete(self, keys: Sequence[str]) -> None:
         # The files of a store that is not mounted are not gone.
@@ -184,6 +193,10 @@ class S3Store:
                     with suppress(FileNotFoundError):
                         self._get([key], [path])
             yield paths
+
+    def keys_in(self, folder: str) -> list[str]:
+        with _talking_to_s3():
+            return [path.removeprefix(f"{self._root}/") for path in self._bucket.find(*self._paths([folder]))]
 
     def delete(self, keys: Sequence[str]) -> None:
         def delete(key: str) -> None:

@@ -5,7 +5,7 @@ It stays listed until the store has deleted it.
 
 from collections.abc import Collection, Mapping, Sequence
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
 from storage.clock import NOW
 from storage.database import Database
@@ -23,7 +23,8 @@ def discard(
     """`series_id` says whose files they are. It is needed only for those that are not due at once."""
     # An instance whose file is already deleted has an empty key, which in S3 would name the whole store.
     if rows := [{"key": key} for key in keys if key]:
-        connection.execute(insert(trash).values(due_at=NOW + after_s, series_id=series_id), rows)
+        listed = upsert(connection, trash).values(due_at=NOW + after_s, series_id=series_id)
+        connection.execute(listed.on_conflict_do_nothing(), rows)
 
 
 def cancel(connection: Connection, keys: Collection[str]) -> None:
@@ -50,6 +51,11 @@ def empty(database: Database, store: FileStore) -> int:
         with database.writing() as connection:
             cancel(connection, set(keys) - refused.keys())
             _note_refused(connection, refused)
+
+
+def hasten(connection: Connection, series_ids: Collection[int]) -> None:
+    """Make due what workers wrote of these series' results, and did not finish."""
+    connection.execute(update(trash).where(trash.c.series_id.in_(series_ids)).values(due_at=NOW))
 
 
 def retry_refused(connection: Connection) -> None:

@@ -1,10 +1,12 @@
 """Who saw and changed what. Entries name a study by its UID, and outlive it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, func, insert, select, update
 
 from storage.clock import NOW
+from storage.database import Database
 from storage.schema import audit, series, studies
 
 
@@ -71,3 +73,25 @@ def entries(
     if before:
         query = query.where(audit.c.id < before)
     return [AuditEntry(**row._asdict()) for row in connection.execute(query)]
+
+
+def claim_for_forwarding(database: Database, lease_s: float) -> list[AuditEntry]:
+    """A batch of entries that have not gone to syslog, oldest first. No other node takes them for so long."""
+    due = select(audit.c.id).where(audit.c.forward_at <= NOW).order_by(audit.c.forward_at).limit(500)
+    with database.reading() as connection:
+        if connection.scalar(due) is None:
+            return []
+    with database.writing() as connection:
+        ids = connection.scalars(due.with_for_update(skip_locked=True)).all()
+        claim = update(audit).where(audit.c.id.in_(ids)).values(forward_at=NOW + lease_s).returning(*_SHOWN)
+        return sorted((AuditEntry(*row) for row in connection.execute(claim)), key=lambda entry: entry.id)
+
+
+def note_forwarded(connection: Connection, sent: Sequence[AuditEntry]) -> None:
+    connection.execute(
+        update(audit).where(audit.c.id.in_([each.id for each in sent])).values(forward_at=None)
+    )
+
+
+def count_unforwarded(connection: Connection) -> int:
+    return connection.execute(select(func.count()).where(audit.c.forward_at.is_not(None))).scalar_one()

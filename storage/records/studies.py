@@ -1,6 +1,7 @@
 """Studies and their series: locking a study, when to plan it next, and what was planned."""
 
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -108,6 +109,10 @@ def due_for_planning(connection: Connection, limit: int = 50) -> list[int]:
 
 def get_series(connection: Connection, series_id: int) -> Row:
     return connection.execute(select(series).filter_by(id=series_id)).one()
+
+
+def existing_series(connection: Connection, series_ids: Collection[int]) -> set[int]:
+    return set(connection.scalars(select(series.c.id).where(series.c.id.in_(series_ids))))
 
 
 def uids_of(connection: Connection, series_id: int) -> tuple[str, str]:

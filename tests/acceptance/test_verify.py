@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from contextlib import ExitStack
 
 import pytest
 
@@ -12,7 +11,6 @@ from pipeline.simulation.phantom import make_phantom
 from storage.records.results import objects_of
 from tests.peers import dcmtk
 from tests.peers.postgresql import NOT_AS_ROOT
-from tests.peers.s3 import SeaweedFS
 from tests.running_node import RunningNode
 from tests.storage.rows import table
 from tests.tiny_ct import PATIENT, tiny_series, write_series
@@ -38,12 +36,11 @@ class Store:
 
 
 @pytest.mark.parametrize("where", ["folder", "s3"])
-def test_damage_is_found_and_mended_and_the_result_stands(tmp_path, where):
+def test_damage_is_found_and_mended_and_the_result_stands(request, tmp_path, where):
     series = write_series(make_phantom(vertebrae=3).volume, tmp_path / "ct")
     count = len(series.files)
-    with ExitStack() as stack:
-        s3 = {"s3": stack.enter_context(SeaweedFS(tmp_path / "s3")).settings} if where == "s3" else {}
-        node = stack.enter_context(RunningNode(tmp_path, **s3))
+    s3 = {"s3": request.getfixturevalue("seaweed").settings_in(tmp_path.name)} if where == "s3" else {}
+    with RunningNode(tmp_path, **s3) as node:
         dcmtk.push(node.port, series.files)
         job, store = node.await_job(series.uid, instances=count, outcome="findings"), Store(node)
         (result,) = table(node.database, "results")

@@ -71,6 +71,10 @@ class SeaweedFS(Server):
             "region": REGION,
         }
 
+    def settings_in(self, prefix):
+        """As `settings`, for a node that shares the server with others."""
+        return self.settings | {"url": f"s3://{BUCKET}/{prefix}"}
+
     def client(self):
         return botocore.session.get_session().create_client(
             "s3",
@@ -78,7 +82,7 @@ class SeaweedFS(Server):
             aws_access_key_id=KEY,
             aws_secret_access_key=SECRET,
             region_name=REGION,
-            config=botocore.config.Config(proxies={}, retries={"max_attempts": 0}, read_timeout=2),
+            config=botocore.config.Config(proxies={}, retries={"max_attempts": 0}),
         )
 
     @contextmanager

@@ -73,6 +73,7 @@ def pass_time(database, seconds):
             schema.losses.c.noted_at,
             schema.studies.c.changed_at,
             schema.studies.c.plan_at,
+            schema.studies.c.restored_at,
             schema.studies.c.counted_at,
             schema.series.c.last_image_at,
             schema.series.c.other_objects_since,

@@ -15,8 +15,10 @@ from dicom_node.service.check.database import check_database
 from dicom_node.service.check.files import check_disk, check_set_aside, check_store
 from dicom_node.service.check.peers import check_peers
 from dicom_node.service.check.result import CheckResult, Grade
+from dicom_node.service.check.syslog import check_syslog
 from dicom_node.service.check.verify import verify_store
 from storage.database import UNAVAILABLE, DatabaseError
+from storage.records import audit
 
 
 def check_node(settings: Settings, *, verify: bool = False) -> Iterator[CheckResult]:
@@ -51,7 +53,10 @@ def _check_work(
         with stores.database.reading() as connection:
             found = list(check_database(stores.database, connection, ours))
             stalls = find_stalls(settings, stores.inbox, connection)
+            unsent = audit.count_unforwarded(connection)
         yield from found
+        if settings.syslog:
+            yield check_syslog(settings.syslog, unsent)
         if verify:
             yield from verify_store(stores)
     except (*UNAVAILABLE, DatabaseError) as error:

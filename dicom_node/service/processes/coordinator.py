@@ -17,6 +17,7 @@ from dicom_node.runtime.loops import repeat, repeat_in_thread
 from dicom_node.runtime.model_config import configured_model
 from dicom_node.runtime.outages import outage
 from dicom_node.runtime.stores import Stores, open_stores
+from dicom_node.service.processes.audit_forwarding import start_forwarding
 from dicom_node.service.processes.child import Process
 from dicom_node.service.processes.retention import start_retention
 from storage import schema
@@ -126,6 +127,7 @@ def run(process: Process) -> None:
     while not stop.is_set() and not coordinator.indexing_works.wait(0.1):
         pass
     start_retention(settings.retention, stores, stop)
+    start_forwarding(settings.syslog, stores.database, stop)
     start_counting(settings, stores.database, stop, process.process_status.announce_work)
     started: set[str] = set()
 

@@ -5,6 +5,7 @@ import threading
 import structlog
 
 from dicom_node.config.settings import RetentionSettings
+from dicom_node.review import scan_cache
 from dicom_node.runtime.loops import repeat_in_thread
 from dicom_node.runtime.stores import Stores
 from storage import retention
@@ -30,3 +31,4 @@ def apply_retention(settings: RetentionSettings, stores: Stores) -> None:
     if refused := trash.empty(database, stores.files):
         log.error("the store would not delete files, so they are kept in the trash", files=refused)
     stores.delete_abandoned()
+    scan_cache.evict_deleted(stores)

@@ -1,0 +1,226 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from pydicom.uid import generate_uid
+
+from dicom_node.intake.entry_contents import stored_key
+from dicom_node.intake.loss_notes import LostImage
+from dicom_node.results.result_file import ResultFile
+from dicom_node.results.stored import put_files
+from dicom_node.review.scan_cache import cache_folder
+from dicom_node.service.maintenance import erase
+from storage import database, schema
+from storage.files import trash
+from storage.queues import builds, jobs
+from storage.queues.leases import LeaseLost
+from tests.dicom_node.planning.bench import INCOMPLETE_S
+from tests.dicom_node.service.maintenance.site import Site, traces
+from tests.storage.rows import MODEL_CONFIG, entries, table
+from tests.tiny_ct import PATIENT, tiny_series
+
+ID = PATIENT["PatientID"]
+IDENTIFIERS = (ID, "Quixote", PATIENT["AccessionNumber"])
+OTHER = {"PatientID": "ID-16180", "PatientName": "Panza^Sancho", "AccessionNumber": "ACC-2"}
+
+
+def contents(series):
+    return [file.read_bytes() for file in series.files]
+
+
+def row_keys(site):
+    return {name: [row[0] for row in rows] for name, rows in site.rows("audit", "progress").items()}
+
+
+def test_every_table_goes_with_its_study_or_is_known_to_erase():
+    """A new table that fails this must be added to `storage.erasure`, and to the next test."""
+    erased = {"studies", "losses", "trash"}
+    without_patients = {"workers", "nodes", "progress", "users", "credentials"}
+    for each in schema.metadata.sorted_tables:
+        owners = {key.column.table.name for key in each.foreign_keys if not key.parent.nullable}
+        if owners & erased:
+            erased.add(each.name)
+    assert set(schema.metadata.tables) == erased | without_patients | {"audit"}
+
+
+def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_site, tmp_path):
+    site, inbox = either_site, either_site.stores.inbox
+    site.send(tiny_series(tmp_path / "other", **OTHER).files)
+    site.finish()
+    rows, stored = row_keys(site), site.stored()
+
+    uids = [generate_uid() for _ in range(5)]
+    signed, unsent, queued, waiting, aside = (
+        tiny_series(tmp_path / uid, StudyInstanceUID=uid) for uid in uids
+    )
+    site.send(signed.files)
+    site.finish()
+    (job,) = entries(site.database, series_uid=signed.uid)
+    site.sign_off(job.id)
+    site.finish()
+    site.send(unsent.files)
+    site.wait(INCOMPLETE_S)
+    site.analyse()
+    # Cut inside the header, so that it is indexed as nobody's.
+    whole = queued.files[0].read_bytes()
+    cut = whole[: whole.index(ID.encode()) + len(ID) + 3]
+    site.receive([cut])
+    site.send(queued.files)
+    assert any(row.study_uid.startswith("unreadable") for row in table(site.database, "studies"))
+    site.receive(contents(aside))
+    for entry in inbox.waiting()[0]:
+        inbox.set_aside(entry)
+    site.receive([*contents(waiting), cut, *contents(tiny_series(tmp_path / "other waiting", **OTHER))])
+    refused = LostImage(refused=True, series=((uids[3], waiting.uid),))
+    inbox.note_loss(refused.model_dump_json(), transfer="t", time_ns=1)
+    # What killed processes leave: a file in the store with no row, a half-made result, and work in progress.
+    first = inbox.waiting()[0][0]
+    site.stores.files.put({stored_key(first): first.path})
+    with site.database.writing() as connection:
+        trash.discard(connection, ["results/unfinished/"], 86400, job.id)
+    put_files(site.stores, "results/unfinished/", [ResultFile("report", ID.encode())])
+    (site.stores.scratch / "upload").mkdir()
+    for path in (site.stores.scratch / "upload/0", inbox.folder / "half.part"):
+        path.write_bytes(whole[:-20])
+    (cached := cache_folder(site.stores.scratch, "results/some/", job.id)).mkdir()
+    (cached / "hu.npy").write_text(ID)
+    everything = (*IDENTIFIERS, *uids, *(each.uid for each in (signed, unsent, queued, waiting, aside)))
+    before = traces(site, *everything)
+    assert {identifier for _, identifier in before} == set(everything)
+
+    shown = site.run("erase", "--patient", ID, "--dry-run")
+    assert "'Quixote^Alonso'" in shown.stdout and traces(site, *everything) == before
+    erased = site.run("erase", "--patient", ID)
+    assert erased.exit_code == 0, erased.output
+    assert "Erased 34 objects and 3 results in 4 studies" in erased.stdout and "gone to pacs" in erased.stdout
+    assert traces(site, *everything) == set()
+    assert (row_keys(site), site.stored()) == (rows, stored)
+    assert inbox.count_waiting() == 6
+    trail = table(site.database, "audit")
+    assert [row.action for row in trail] == ["erased a study"] * 4 + ["erased a patient"]
+    assert {row.study_uid for row in trail} >= set(uids[:3]) and ID not in repr(trail)
+    again = site.run("erase", "--patient", ID)
+    assert again.exit_code == 0 and "holds no images" in again.stdout
+    assert table(site.database, "audit") == trail
+
+
+def test_the_id_must_be_exact_and_issuers_are_told_apart(site, tmp_path):
+    for issuer in ("", "NORTH", "SOUTH"):
+        site.send(
+            tiny_series(tmp_path / f"by {issuer}", IssuerOfPatientID=issuer, StudyDescription=issuer).files
+        )
+
+    def left():
+        return [row.description for row in table(site.database, "studies")]
+
+    for inexact in (ID[:-1], ID.lower(), "ID-3141_", "%"):
+        assert "holds no images" in site.run("erase", "--patient", inexact).stdout
+    assert site.run("erase", "--patient", " ").exit_code == 2
+    unsure = site.run("erase", "--patient", ID)
+    assert unsure.exit_code == 2 and "--issuer '' or --issuer 'NORTH' or --issuer 'SOUTH'" in unsure.output
+    assert left() == ["", "NORTH", "SOUTH"]
+    assert "under the issuer 'SOUTH'" in site.run("erase", "--patient", ID, "--issuer", "NORTH").stdout
+    assert left() == ["", "SOUTH"]
+    site.run("erase", "--patient", ID, "--issuer", "")
+    assert left() == ["SOUTH"]
+    site.run("erase", "--patient", ID)
+    assert left() == []
+
+
+@pytest.fixture
+def corrected(site, tmp_path):
+    """A study that was reported under our patient, and then sent again as the other's."""
+    series = tiny_series(tmp_path / "wrong", StudyInstanceUID=generate_uid())
+    site.send(series.files)
+    site.finish()
+    site.send(series.edited(tmp_path / "right", **OTHER).files)
+    site.finish()
+
+
+def test_erasing_the_patient_that_a_study_was_misfiled_under_leaves_the_right_ones_result(site, corrected):
+    result = site.current
+    assert site.run("erase", "--patient", ID).exit_code == 0
+    assert traces(site, *IDENTIFIERS) == set()
+    assert site.finish() == [] and site.states() == ["done"]
+    assert (site.current.id, site.current.input["earlier_ids"]) == (result.id, [])
+    assert len(site.stored()) == 6 + 1
+
+
+def test_erasing_the_right_patient_takes_the_misfiled_copies_of_their_images_too(site, corrected):
+    assert site.run("erase", "--patient", OTHER["PatientID"]).exit_code == 0
+    assert site.stored() == {} and table(site.database, "studies") == []
+
+
+@pytest.mark.parametrize("same_series", [False, True])
+def test_another_patients_images_in_the_same_study_stay(site, tmp_path, same_series):
+    shared = {"StudyInstanceUID": generate_uid()} | ({"SeriesInstanceUID": "1.2.3"} if same_series else {})
+    site.send(tiny_series(tmp_path / "ours", StudyDescription="Quixote's", **shared).files)
+    site.send(tiny_series(tmp_path / "other", from_mm=12, **shared, **OTHER).files)
+    site.send(tiny_series(tmp_path / "more of ours", from_mm=24, **shared).files)
+    site.finish()
+    assert site.run("erase", "--patient", ID).exit_code == 0
+    assert traces(site, *IDENTIFIERS) == set()
+    site.finish()
+    (job,) = entries(site.database)
+    assert (job.patient_id, job.instances, job.state) == (OTHER["PatientID"], 6, "done")
+
+
+def test_a_worker_whose_job_was_erased_cannot_finish_the_next_patients_job(site, tmp_path):
+    claimed = []
+    for name, patient in (("ours", PATIENT), ("other", OTHER)):
+        site.send(tiny_series(tmp_path / name, **patient).files)
+        site.wait(INCOMPLETE_S)
+        claimed.append(jobs.claim(site.database, MODEL_CONFIG, 60))
+        site.run("erase", "--patient", ID)
+    assert claimed[0].lease.id == claimed[1].lease.id
+    with pytest.raises(LeaseLost), site.database.writing() as connection:
+        jobs.finish(connection, claimed[0], "{}")
+
+
+def test_nothing_is_deleted_while_a_worker_writes_the_patients_result(site, tmp_path, monkeypatch):
+    site.send(tiny_series(tmp_path / "ct").files)
+    site.wait(INCOMPLETE_S)
+    job = jobs.claim(site.database, MODEL_CONFIG, 60)
+    with site.database.writing() as connection:
+        jobs.finish(connection, job, "{}")
+        assert builds.claim_after(connection, job.lease, job.series_id, 600)
+    monkeypatch.setattr(erase, "BUILD_WAIT_S", 0)
+    refused = site.run("erase", "--patient", ID)
+    assert refused.exit_code == 2 and "Nothing was deleted" in refused.output and len(site.stored()) == 6
+
+
+def test_files_that_s3_will_not_delete_are_reported_until_they_are_gone(new_site, seaweed, tmp_path):
+    site = new_site(on_servers=True)
+    site.send(tiny_series(tmp_path / "ct").files)
+    with seaweed.denying_deletes(tmp_path.name):
+        for _ in range(2):
+            denied = site.run("erase", "--patient", ID)
+            assert denied.exit_code == 1 and "would not delete 6 files" in denied.output
+        # A second copy of an image cannot be deleted either, which must not hold up the indexing.
+        other = tiny_series(tmp_path / "other", **OTHER)
+        site.send(other.files + other.files[:1])
+        assert site.stores.inbox.count_waiting() == 0
+        checked = site.run("check")
+        assert checked.exit_code == 1 and "trash: the store would not delete 7 files" in checked.stdout
+    assert site.run("erase", "--patient", ID).exit_code == 0
+    assert traces(site, *IDENTIFIERS) == set() and len(site.stored()) == 6
+
+
+def test_a_bucket_that_keeps_versions_is_reported(seaweed, tmp_path):
+    seaweed.client().create_bucket(Bucket="versioned")
+    seaweed.client().put_bucket_versioning(Bucket="versioned", VersioningConfiguration={"Status": "Enabled"})
+    site = Site(tmp_path / "node", s3=seaweed.settings | {"url": "s3://versioned/node"})
+    erased = site.run("erase", "--patient", ID)
+    assert erased.exit_code == 1 and "keeps old versions" in erased.output
+
+
+def test_a_reader_that_keeps_old_pages_in_sqlites_log_is_reported(site, tmp_path, monkeypatch):
+    site.send(tiny_series(tmp_path / "ct").files)
+    monkeypatch.setattr(database, "_BUSY_S", 0)
+    with closing(sqlite3.connect(site.database.file)) as reader:
+        reader.executescript("BEGIN; SELECT * FROM series")
+        erased = site.run("erase", "--patient", ID)
+        assert erased.exit_code == 1 and "in the middle of reading" in erased.output
+        reader.rollback()
+        assert site.run("erase", "--patient", ID).exit_code == 0
+        assert site.database.file.with_suffix(".sqlite-wal").stat().st_size == 0
