@@ -53,8 +53,12 @@ def change_summary(document: ResultDocument, findings: Findings | None = None) -
     compared, left_out = change_counts(findings)
     if not findings.lesions:
         compared = compared or "none new"
-        if unseen := earlier_lesions_left(document)[0]:
-            left_out = f"{counted(len(unseen), 'earlier lesion')} not compared"
+        unseen, unmarked = (
+            numbers and counted(len(numbers), "earlier lesion") for numbers in earlier_lesions_left(document)
+        )
+        left_out = listed(
+            f"{unmarked} still there" if unmarked else None, f"{unseen} not compared" if unseen else None
+        )
     if not compared:
         return f"{left_out} with {prior_name(document)}"
     return listed(f"{compared} since {prior_date(document)}", left_out, between="; ")

@@ -81,7 +81,7 @@ def closing(result: Result) -> Iterator[str]:
             for each in resolved
         )
         yield f"Resolved: earlier lesion{'s' * (len(resolved) > 1)} {joined_by_and(names)}."
-    leads = "Not compared on this scan", "Still sclerotic, but not marked separately"
+    leads = "Not compared on this scan", "Still there, but not marked separately on this scan"
     for lead, numbers in zip(leads, earlier_lesions_left(document), strict=True):
         if numbers:
             where = involved_levels([prior.lesions[number] for number in numbers])

@@ -28,7 +28,7 @@ def brief_caveat(findings: Findings) -> str | None:
 def brief_change(document: ResultDocument) -> str | None:
     """What a list says of the comparison with a prior. None if no earlier CT is known."""
     if document.not_compared:
-        return "not compared" + ": the earlier scan is another person's" * document.prior_is_other_person
+        return "not compared" + ": the earlier scan may be another person's" * document.prior_is_other_person
     return change_summary(document)
 
 

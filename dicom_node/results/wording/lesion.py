@@ -17,7 +17,7 @@ from dicom_node.results.wording.text import (
     plain,
     share,
 )
-from pipeline.findings import ChangeKind, Findings, Lesion, Place, ResolvedLesion
+from pipeline.findings import Findings, Lesion, Place, ResolvedLesion
 from pipeline.study.lesions import StudyLesion
 
 _MOST_NUMBERED = 4
@@ -76,7 +76,7 @@ def remarks(lesion: Lesion) -> list[Remark]:
     """What is remarked of a lesion. A whole sclerotic vertebra reaches every wall, which is not said."""
     change = lesion.change
     of_change = [_REJECTED] if change and change.rejected_before else []
-    if change and change.marked_by_comparison and change.kind is ChangeKind.NEW:
+    if change and change.marked_by_comparison and change.prior_number is None:
         of_change.append(_BY_COMPARISON)
     if lesion.is_whole_vertebra:
         return of_change
