@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from dicom_node.results.result import SourceScan
 from dicom_node.runtime.logs import log_fault
 from pipeline.comparison import AnalysedScan, compare
 from pipeline.findings import Change, ChangeKind, Findings, Lesion, Registration
+from pipeline.imaging.geometry import Point
 from pipeline.imaging.volume import Volume
 from pipeline.lesions.bone_island import without_bone_island_flag
 from pipeline.study.alignment import SAME_VERTEBRA_MM
@@ -131,7 +133,7 @@ def _on_series(marks: Sequence[StudyLesion], series_index: int) -> tuple[Lesion,
 def _kept_of(prior: ResultDocument, prior_volumes: Sequence[Volume], document: ResultDocument) -> Prior:
     """What `document` needs of the prior for its words and pictures."""
     # Each compared vertebra: its series here, its centre, and where it lies in the prior.
-    matched: list[tuple[int, tuple[float, float, float], Registration]] = [
+    matched: list[tuple[int, Point, Registration]] = [
         (at, vertebra.centre_lps_mm, registration)
         for at, each in enumerate(document.series)
         if (comparison := each.findings.comparison)
@@ -143,7 +145,8 @@ def _kept_of(prior: ResultDocument, prior_volumes: Sequence[Volume], document: R
         heights = [moved.to_prior(centre)[2] for _, centre, moved in matched if moved.prior_series == at]
         canal = np.reshape(each.findings.canal_lps_mm, (-1, 3))
         near = np.abs(canal[:, 2, None] - heights).min(axis=1, initial=np.inf) <= KEPT_BEYOND_MM
-        spines.append(PriorSpine.cut(volume, canal[near]) if near.any() else None)
+        kept = replace(each.findings, canal_lps_mm=tuple(compress(each.findings.canal_lps_mm, near)))
+        spines.append(PriorSpine.cut(volume, kept) if near.any() else None)
 
     histories = volume_histories(prior)
     volumes_ml: list[list[float]] = [[] for _ in document.findings.vertebrae]
@@ -156,7 +159,12 @@ def _kept_of(prior: ResultDocument, prior_volumes: Sequence[Volume], document: R
     return Prior(
         prior.study["StudyInstanceUID"],
         prior.study["StudyDate"],
-        {each.number: PriorLesion(prior.tracking_uids[each.number], each.place) for each in prior.lesions},
+        {
+            each.number: PriorLesion(
+                prior.tracking_uids[each.number], each.place, each.series_index, each.centre_lps_mm
+            )
+            for each in prior.lesions
+        },
         tuple(spines),
         dates_compared(prior)[:-1],
         volumes_ml,

@@ -4,7 +4,7 @@ import re
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dicom_node.analysis.prior_folder import PriorFolder
@@ -16,7 +16,6 @@ from dicom_node.reading.series.eligibility import OWN_RESULT
 from dicom_node.reading.series.notes import list_reasons
 from dicom_node.reading.source import Source
 from dicom_node.results import wording
-from dicom_node.results.document.findings_codec import LEAST_SCORE
 from dicom_node.results.folder import write_document, write_folder
 from pipeline.findings import Findings
 from pipeline.model.folder import Model
@@ -81,14 +80,12 @@ def run_task(
     priors: PriorFolder | None = None,
 ) -> SeriesSummary:
     """Analyse one series and write its result. Any error but a failed write gives "not analysed"."""
-    threshold = model.info.choose_threshold(threshold)
     try:
-        # As in the node, a comparison may mark candidates under the threshold.
-        analysis = _analyse(task, model, min(threshold, LEAST_SCORE) if priors else threshold, on_stage)
+        analysis = _analyse(task, model, threshold, on_stage)
         source, volume, findings = (
             analysis.source,
             analysis.volume,
-            replace(analysis.findings, threshold=threshold),
+            analysis.findings,
         )
         if priors and source and volume and findings.reason is None:
             document = priors.compare(source, volume, findings, on_stage)

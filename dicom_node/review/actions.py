@@ -80,10 +80,12 @@ class ReviewActions:
     def add(self, actor: Actor, series_id: int, version: str, point_lps_mm: Point) -> tuple[Review, int]:
         """Outline and accept the lesion at a point of this series. Returns the review and its number."""
         review = self.open(series_id)
-        lesion = self._helper.call(
-            "outlining_tasks.lesion_at", self.decoded_folder(review, series_id), point_lps_mm
-        )
-        marks, number = review.marks.with_added(lesion, review.index_of(series_id))
+        folder, at = self.decoded_folder(review, series_id), review.index_of(series_id)
+        lesion = self._helper.call("outlining_tasks.lesion_at", folder, point_lps_mm)
+        if prior := review.document.prior:
+            findings = review.document.series[at].findings
+            lesion = self._helper.call("outlining_tasks.with_change", folder, findings, lesion, prior)
+        marks, number = review.marks.with_added(lesion, at)
         with self._changing(review, series_id, version) as connection:
             audit.record(connection, actor, "added a lesion", series_id, f"mark {number}")
             return _save(connection, review, marks), number

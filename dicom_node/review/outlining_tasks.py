@@ -1,13 +1,15 @@
 """Tasks of the helper process that outline a lesion where the reader has clicked."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from dicom_node.results.document.prior import Prior
 from dicom_node.review.errors import ReviewError
 from dicom_node.review.scan_cache import read_decoded
 from pipeline.anatomy import NoSpine
-from pipeline.findings import Lesion
+from pipeline.findings import Findings, Lesion
 from pipeline.imaging.geometry import Point
 from pipeline.lesions.from_click import ClickableScan, NotInSpine
 
@@ -29,3 +31,10 @@ def lesion_at(folder: Path, point_lps_mm: Point) -> Lesion:
         return _spine_finder.submit(_clickable_scan, folder).result().lesion_at(point_lps_mm)
     except (NoSpine, NotInSpine) as error:
         raise ReviewError(str(error)) from None
+
+
+def with_change(folder: Path, findings: Findings, lesion: Lesion, prior: Prior) -> Lesion:
+    # Imported here, as most reviews add nothing to a compared result.
+    from dicom_node.review.added_change import change_of_added
+
+    return replace(lesion, change=change_of_added(read_decoded(folder).volume, findings, lesion, prior))

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from dicom_node.results.pictures.aligned_prior import AlignedPrior, colour_difference
+from dicom_node.results.pictures.aligned_prior import AlignedPrior
 from dicom_node.results.pictures.reformats import Reformat, contours, grey, share_inside
 from dicom_node.review.scan_cache import DecodedScan
 from pipeline.findings import Lesion
@@ -61,9 +61,8 @@ def cut_slice(
     compared = []
     if prior:
         points = reformat.points_lps_mm(count)
-        difference_hu = prior.difference_hu(volume, points)
-        if not np.isnan(difference_hu).all():
-            compared = [grey(prior.hu(points), window_hu), colour_difference(hu, difference_hu)]
+        if (difference := prior.coloured_difference(volume, points, hu)).any():
+            compared = [grey(prior.hu(points), window_hu), difference]
 
     low, high = (np.array([end(index[..., axis]) for axis in range(3)]) for end in (np.min, np.max))
     outlines: dict[int, str] = {}

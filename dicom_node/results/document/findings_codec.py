@@ -58,22 +58,18 @@ def findings_to_json(findings: Findings) -> Json:
             (each.centre_lps_mm, each.committee_score, each.score) for each in findings.candidates
         ],
         "vertebrae": [vars(vertebra) for vertebra in findings.vertebrae],
-        "geometry": findings.geometry and geometry_to_json(findings.geometry),
+        "geometry": findings.geometry
+        and [getattr(findings.geometry, each.name) for each in fields(Geometry)],
         "comparison": findings.comparison and asdict(findings.comparison),
     }
 
 
-def geometry_to_json(geometry: Geometry) -> list[Any]:
-    return [getattr(geometry, each.name) for each in fields(Geometry)]
-
-
-def geometry_from_json(stored: list[Any]) -> Geometry:
-    positions, row_step, column_step, thickness_mm = stored
-    return Geometry(np.array(positions), np.array(row_step), np.array(column_step), thickness_mm)
-
-
 def findings_from_json(stored: Json) -> Findings:
     """Also reads the proposals.json of format 1, which lacks the keys that have a default here."""
+    geometry = None
+    if stored.get("geometry"):
+        positions, row_step, column_step, thickness_mm = stored["geometry"]
+        geometry = Geometry(np.array(positions), np.array(row_step), np.array(column_step), thickness_mm)
     return Findings(
         stored["threshold"],
         stored["model_version"],
@@ -91,7 +87,7 @@ def findings_from_json(stored: Json) -> Findings:
         notes=tuple(stored["notes"]),
         missing_images=tuple(stored.get("missing_images", ())),
         seconds=stored["seconds"],
-        geometry=geometry_from_json(stored["geometry"]) if stored.get("geometry") else None,
+        geometry=geometry,
         neck_in_view=stored.get("neck_in_view", False),
         examines_sacral_wings=stored.get("examines_sacral_wings", False),
         comparison=_COMPARISON.validate_python(stored["comparison"]) if stored.get("comparison") else None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dicom_node.results.document.findings_codec import Json, lesion_to_json, study_lesion_from_json
 from dicom_node.results.document.result_document import FORMAT_VERSION, ResultDocument, SignOff, Verdict
-from pipeline.findings import Change, ChangeKind, Lesion
+from pipeline.findings import Lesion
 from pipeline.study.lesions import SAME_SHARE, AlignedLesion, StudyLesion, with_shared_level
 
 if TYPE_CHECKING:
@@ -85,8 +85,6 @@ class Marks:
         if len(document.series) > 1:
             findings = document.series[series_index].findings
             clicked = with_shared_level(clicked, findings, overruled=series_index in document.overruled)
-        if document.prior and clicked.change is None:
-            clicked = replace(clicked, change=Change(ChangeKind.NOT_COMPARED, reason="added by the reader"))
         new = StudyLesion.on(series_index, clicked)
         for mark in (*self.judged(Verdict.ACCEPTED), *self.judged(None), *self.judged(Verdict.REJECTED)):
             if self._is_same(mark, new):

@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+from pydantic import TypeAdapter
+
 from dicom_node.results.document.findings_codec import Json
 from dicom_node.results.document.prior_spine import PriorSpine
 from pipeline.findings import Place
+from pipeline.imaging.geometry import Point
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,12 @@ class PriorLesion:
 
     tracking_uid: str
     place: Place
+    series_index: int
+    centre_lps_mm: Point
+    """On that series of the prior."""
+
+
+_LESIONS = TypeAdapter(dict[int, PriorLesion])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,10 +48,7 @@ class Prior:
 
     @classmethod
     def from_json(cls, stored: Json) -> "Prior":
-        lesions = {
-            int(number): PriorLesion(each["tracking_uid"], Place(**each["place"]))
-            for number, each in stored["lesions"].items()
-        }
+        lesions = _LESIONS.validate_python(stored["lesions"])
         spines = tuple(spine and PriorSpine.from_json(spine) for spine in stored["spines"])
         decoded: Json = {"lesions": lesions, "spines": spines}
         return cls(**stored | decoded)

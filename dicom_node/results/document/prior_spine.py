@@ -1,14 +1,15 @@
 """The prior's pixels around the spine. A result keeps them, since retention may delete the prior's images."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicom_node.results.document.findings_codec import Json, geometry_from_json, geometry_to_json
-from pipeline.imaging.geometry import Floats, Geometry
+from dicom_node.results.document.findings_codec import Json, findings_from_json, findings_to_json
+from pipeline.findings import Findings
+from pipeline.imaging.geometry import Geometry
 from pipeline.imaging.volume import AIR_HU, Volume
 
 # Each slice keeps a square that holds the front of the body, the processes and the sacral wings.
@@ -25,16 +26,17 @@ _BRIGHTEST_HU = AIR_HU + 4095
 class PriorSpine:
     """Part of one series of the prior, in that series' own coordinates. What is left out looks like air."""
 
-    geometry: Geometry
+    findings: Findings
+    """The series' own, without lesions. Its canal and its geometry are those of the part that is kept."""
     slices: tuple[bytes, ...]
     """Each in JPEG-LS."""
 
     @classmethod
-    def cut(cls, volume: Volume, canal_lps_mm: Floats) -> "PriorSpine":
-        """The slices that some points on the spinal canal span, around the line through them."""
+    def cut(cls, volume: Volume, findings: Findings) -> "PriorSpine":
+        """The slices that the findings' canal spans, around it."""
         import imagecodecs  # Here, so that the console's port answers before it has loaded.
 
-        centres = volume.geometry.to_index(canal_lps_mm - (0, AHEAD_OF_CANAL_MM, 0))
+        centres = volume.geometry.to_index(np.subtract(findings.canal_lps_mm, (0, AHEAD_OF_CANAL_MM, 0)))
         centres = centres[np.argsort(centres[:, 0])]
         spacing_mm = np.array(volume.geometry.spacing_zyx_mm)
         reach = np.r_[1, HALF_SQUARE_MM / spacing_mm[1:]]
@@ -60,22 +62,23 @@ class PriorSpine:
             source.column_step_lps_mm * block[2],
             source.thickness_mm + float((block[0] - 1) * spacing_mm[0]),
         )
-        return cls(geometry, tuple(slices))
+        return cls(replace(findings, lesions=(), comparison=None, geometry=geometry), tuple(slices))
 
     @cached_property
     def volume(self) -> Volume:
         import imagecodecs
 
         unsigned = np.stack([imagecodecs.jpegls_decode(each) for each in self.slices])
-        return Volume(unsigned.astype(np.int16) + np.int16(AIR_HU), self.geometry)
+        assert self.findings.geometry
+        return Volume(unsigned.astype(np.int16) + np.int16(AIR_HU), self.findings.geometry)
 
     def to_json(self) -> Json:
         slices = [base64.b64encode(each).decode() for each in self.slices]
-        return {"geometry": geometry_to_json(self.geometry), "slices": slices}
+        return {"findings": findings_to_json(self.findings), "slices": slices}
 
     @classmethod
     def from_json(cls, stored: Json) -> "PriorSpine":
-        return cls(geometry_from_json(stored["geometry"]), tuple(map(base64.b64decode, stored["slices"])))
+        return cls(findings_from_json(stored["findings"]), tuple(map(base64.b64decode, stored["slices"])))
 
 
 def _block_means(slab: NDArray[np.int16], block_zyx: NDArray[np.intp]) -> NDArray[np.float32]:

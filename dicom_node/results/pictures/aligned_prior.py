@@ -10,7 +10,7 @@ from dicom_node.results.document.prior_spine import PriorSpine
 from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.pictures.canvas import BLUE, PINK
 from dicom_node.results.pictures.reformats import grey, sample
-from pipeline.findings import Registration
+from pipeline.findings import Findings, Registration
 from pipeline.imaging.geometry import Floats, Point
 from pipeline.imaging.volume import AIR_HU, FloatImage, Mask, Volume
 
@@ -19,6 +19,9 @@ DIFFERENCE_HU = (50, 250)
 # Fat and gas move about, and what is not kept of the prior looks like air. Neither is coloured.
 _LEAST_TISSUE_HU = -20
 _BACKDROP_BRIGHTNESS = 0.45
+# In steps from the canal to the centre of the body, whose front lies at about 0.7.
+_FADING_REACH, _FADED_STRENGTH = (0.8, 1.0), 0.15
+_BODY_WIDTH_OVER_DEPTH = 1.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class AlignedPrior:
 
     anchors_lps_mm: Floats
     registrations: tuple[Registration | None, ...]
+    findings: Findings
     spines: tuple[PriorSpine | None, ...]
 
     @classmethod
@@ -41,12 +45,14 @@ class AlignedPrior:
         # A lesion in a spinous process may be nearer to the body of the vertebra below.
         anchors += [
             (seen.centre_lps_mm, seen.change.registration)
-            for mark in document.proposals
+            for mark in (*document.proposals, *document.added)
             for seen in mark.on_series(series_index)
             if seen.change and seen.change.registration
         ]
         points = np.reshape([point for point, _ in anchors], (-1, 3))
-        return cls(points, tuple(registration for _, registration in anchors), document.prior.spines)
+        return cls(
+            points, tuple(registration for _, registration in anchors), findings, document.prior.spines
+        )
 
     def hu(self, points_lps_mm: Floats) -> FloatImage:
         """The prior's HU at (..., 3) points of this scan. What it does not show is air."""
@@ -56,7 +62,7 @@ class AlignedPrior:
             hu[own] = sample(prior, there, prior.geometry.to_index(there))
         return hu
 
-    def difference_hu(self, volume: Volume, points_lps_mm: Floats) -> FloatImage:
+    def _difference_hu(self, volume: Volume, points_lps_mm: Floats) -> FloatImage:
         """Now less then, at matched resolution. NaN where the prior shows nothing."""
         # Imported here, so that the console loads the comparison's libraries only for a compared result.
         from pipeline.comparison import then_and_now
@@ -68,6 +74,33 @@ class AlignedPrior:
             difference[own] = np.where(then > AIR_HU + 50, (now - then) * is_tissue, np.nan)
         return difference
 
+    def coloured_difference(self, volume: Volume, points_lps_mm: Floats, hu: FloatImage) -> NDArray[np.uint8]:
+        """(..., 3): this scan's `hu` dimmed, pink where it has become denser and blue where less dense.
+
+        It is black where nothing is compared, so that such a place cannot pass for an unchanged one.
+        """
+        difference_hu = self._difference_hu(volume, points_lps_mm)
+        backdrop = (_BACKDROP_BRIGHTNESS * grey(hu) * ~np.isnan(difference_hu))[..., None]
+        difference_hu = np.nan_to_num(difference_hu)
+        strength = np.interp(np.abs(difference_hu), DIFFERENCE_HU, (0, 1)) * self._in_spine(points_lps_mm)
+        colour = np.where(difference_hu[..., None] > 0, PINK, BLUE)
+        return (backdrop + strength[..., None] * (colour - backdrop)).astype(np.uint8)
+
+    def _in_spine(self, points_lps_mm: Floats) -> Floats:
+        """1, but fading in front of the vertebral bodies, where contrast in the aorta would catch the eye."""
+        bodies = [each.centre_lps_mm for each in self.findings.vertebrae[::-1] if each.region != "sacral"]
+        z_mm = points_lps_mm[..., 2]
+        if not (bodies and self.findings.canal_lps_mm):
+            return np.ones_like(z_mm)
+        # x and y as complex numbers. Divided by the step from canal to body, they run forward and sideways.
+        body, canal = (
+            np.interp(z_mm, line[:, 2], line[:, :2] @ (1, 1j))
+            for line in map(np.array, (bodies, self.findings.canal_lps_mm))
+        )
+        away = (points_lps_mm[..., :2] @ (1, 1j) - body) / (body - canal + 1e-6)
+        reach = np.hypot(away.real, away.imag / _BODY_WIDTH_OVER_DEPTH) * (away.real > 0)
+        return np.interp(reach * (z_mm > bodies[0][2]), _FADING_REACH, (1, _FADED_STRENGTH))
+
     def _parts(self, points_lps_mm: Floats) -> Iterator[tuple[Mask, Registration, Volume]]:
         if not self.registrations:
             return
@@ -77,16 +110,3 @@ class AlignedPrior:
             if registration and (spine := self.spines[registration.prior_series]):
                 same = np.array([each == registration for each in self.registrations])
                 yield same[nearest], registration, spine.volume
-
-
-def colour_difference(hu: FloatImage, difference_hu: FloatImage) -> NDArray[np.uint8]:
-    """(..., 3): this scan dimmed, in pink where it is denser than the prior and blue where less dense.
-
-    It is black where there is no difference to show, so that such a place cannot pass for an unchanged one.
-    """
-    known = ~np.isnan(difference_hu)
-    difference_hu = np.where(known, difference_hu, 0)[..., None]
-    low, high = DIFFERENCE_HU
-    strength = np.clip((np.abs(difference_hu) - low) / (high - low), 0, 1)
-    backdrop = (_BACKDROP_BRIGHTNESS * grey(hu) * known)[..., None]
-    return (backdrop + strength * (np.where(difference_hu > 0, PINK, BLUE) - backdrop)).astype(np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from dicom_node.results import wording
-from dicom_node.results.pictures.aligned_prior import AlignedPrior, colour_difference
+from dicom_node.results.pictures.aligned_prior import AlignedPrior
 from dicom_node.results.pictures.canvas import BACKGROUND, BLUE, GREY, PINK, WHITE, width_of, write
 from dicom_node.results.pictures.reformats import Reformat, grey, key_centre_lps_mm
 from dicom_node.results.result import Result
@@ -41,7 +41,7 @@ def draw_then_and_now(
         for pixels in (
             grey(prior.hu(points)),
             grey(hu),
-            colour_difference(hu, prior.difference_hu(volume, points)),
+            prior.coloured_difference(volume, points, hu),
         )
     )
     if isinstance(lesion, StudyLesion):

@@ -17,7 +17,6 @@ from dicom_node.results.wording.lesion import (
     described,
     number_and_level,
     remark_sentences,
-    remarks_on_it,
     resolved_site,
 )
 from dicom_node.results.wording.levels import involved_levels, without_slivers
@@ -44,27 +43,24 @@ def diffuse_change(result: Result) -> Iterator[str]:
 
 
 def focal_changes(result: Result) -> Iterator[str]:
-    """Yield a line for each lesion that is described, and one for each other kind of change."""
+    """Yield a line for each lesion that is described, one for each other kind of change, and the remarks."""
     lesions = [lesion for lesion in result.lesions if not lesion.diffuse]
-    shown, others = 0, []
+    shown = 0
     for kind in count_changes(lesions):
         group, lead = _of_kind(lesions, kind), capitalised(change_word(kind))
         # Beside lesions that have changed, the unchanged are only named.
         is_aside = kind is ChangeKind.UNCHANGED and shown > 0
         if not is_aside and (shown + len(group) <= _MOST_DESCRIBED or len(group) == 1):
             shown += len(group)
-            for lesion in group:
-                stated = f"{lead}: lesion {lesion.number}, {_described(result, lesion)}."
-                yield listed(stated, remarks_on_it(lesion), between=" ")
+            yield from (f"{lead}: lesion {each.number}, {_described(result, each)}." for each in group)
             continue
         shown += len(group) * (not is_aside)
-        others += group
         line = f"{lead}: {_named(group)}."
         if not is_aside:
             largest = max(group, key=lambda lesion: lesion.measurements.volume_ml)
             line += f" The largest is lesion {largest.number}, {_described(result, largest)}."
         yield line
-    yield from remark_sentences(others)
+    yield from remark_sentences(lesions)
 
 
 def closing(result: Result) -> Iterator[str]:

@@ -7,7 +7,7 @@ from dicom_node.results.document.marks import Marks, Verdict
 from dicom_node.results.document.prior import Prior, PriorLesion
 from dicom_node.results.document.prior_spine import PriorSpine
 from dicom_node.results.document.result_document import SeriesFindings, SignOff
-from pipeline.findings import Change, ChangeKind, Comparison, Place, Registration, ResolvedLesion
+from pipeline.findings import Change, ChangeKind, Comparison, Findings, Place, Registration, ResolvedLesion
 from pipeline.imaging.volume import Volume
 
 MOVED_MM = (7.0, -11.0, 300.0)
@@ -52,23 +52,24 @@ def compared_document(scan, findings, changes="", *, then_hu=None, resolved=(), 
     moved = replace(geometry, positions_lps_mm=geometry.positions_lps_mm + MOVED_MM)
     then = Volume(scan.volume.hu if then_hu is None else then_hu, moved)
     _, rows, columns = then.hu.shape
+    canal = moved.to_lps([(z, rows / 2, columns / 2) for z in (0, len(then.hu) - 1)]).tolist()
     prior = Prior(
         PRIOR_UID,
         PRIOR_DATE,
-        {number: PriorLesion(f"2.25.{number}", place) for number, place in enumerate(places, 1)},
-        (PriorSpine.cut(then, moved.to_lps([(z, rows / 2, columns / 2) for z in (0, len(then.hu) - 1)])),),
+        {number: PriorLesion(f"2.25.{number}", place, 0, MOVED_MM) for number, place in enumerate(places, 1)},
+        (PriorSpine.cut(then, Findings(0.5, "test-1", canal_lps_mm=canal)),),
         volumes_ml=[[] for _ in findings.vertebrae],
     )
     return issue(replace(compose([SeriesFindings.of(scan.source, findings)], scan.source), prior=prior))
 
 
 def signed(document, *, rejected=(), added=()):
-    """With every reported lesion accepted but those of these numbers, and with these lesions added."""
+    """With every reported lesion accepted but those of these numbers, and these added uncompared."""
     verdicts = {
         lesion.number: Verdict.REJECTED if lesion.number in rejected else Verdict.ACCEPTED
         for lesion in document.lesions
     }
     marks = Marks(document, (), verdicts)
     for lesion in added:
-        marks, _ = marks.with_added(lesion)
+        marks, _ = marks.with_added(replace(lesion, change=Change(ChangeKind.NOT_COMPARED)))
     return issue(sign(document, marks.encode(), SignOff("Reader^Test", "Test")))
