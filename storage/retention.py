@@ -1,13 +1,15 @@
 """Deleting old studies, and the files of objects that will never be analysed."""
 
-from sqlalchemy import delete, exists, select, update
+from typing import Any
+
+from sqlalchemy import Select, Table, delete, exists, select, update
 
 from storage.clock import NOW
 from storage.database import Database
 from storage.files import trash
 from storage.records import events
 from storage.records import studies as study_rows
-from storage.schema import builds, instances, jobs, losses, results, series, studies
+from storage.schema import builds, fetches, instances, jobs, losses, pulls, results, series, studies
 from storage.worklist import FINISHED, STATE
 
 
@@ -20,9 +22,15 @@ def delete_finished(database: Database, older_than_s: float) -> int:
     unfinished = exists().where(series.c.study_id == old.c.id, STATE.not_in(FINISHED))
     # A result that waits to be repaired leaves the state of its series as it is.
     building = old.c.id.in_(select(series.c.study_id).join_from(builds, series))
-    expired = select(old.c.id).where(
-        old.c.changed_at < NOW - older_than_s, old.c.plan_at.is_(None), ~old.c.keep, ~building, ~unfinished
-    )
+    # A compared result holds what it shows of its prior, but making it again takes the prior's images.
+    compared = select(results.c.id).select_from(results.join(series).join(studies))
+    needed = compared.where(
+        results.c.prior_study_uid == old.c.study_uid,
+        results.c.withdrawn_at.is_(None),
+        studies.c.changed_at >= NOW - older_than_s,
+    ).exists()
+    is_old = (old.c.changed_at < NOW - older_than_s) & old.c.plan_at.is_(None)
+    expired = select(old.c.id).where(is_old, ~old.c.keep, ~building, ~unfinished, ~needed)
     with database.reading() as connection:
         candidates = list(connection.scalars(expired))
     deleted = 0
@@ -83,8 +91,28 @@ def delete_stray_losses(database: Database, older_than_s: float) -> None:
         ~exists().where(studies.c.study_uid == losses.c.study_uid),
         (losses.c.study_uid != "") | ~exists().where(instances.c.transfer == losses.c.transfer),
     )
+    _delete(database, losses, stray)
+
+
+def delete_old_requests(database: Database, older_than_s: float) -> None:
+    """Forget the ended fetches whose studies are not here, and then the pulls that have none left."""
+    running = select(fetches.c.pull_id).where(fetches.c.due_at.is_not(None), fetches.c.pull_id.is_not(None))
+    old_fetches = select(fetches.c.id).where(
+        fetches.c.ended_at < NOW - older_than_s,
+        ~exists().where(studies.c.study_uid == fetches.c.study_uid),
+        fetches.c.pull_id.is_(None) | fetches.c.pull_id.not_in(running.correlate(None)),
+    )
+    old_pulls = select(pulls.c.id).where(
+        pulls.c.ended_at < NOW - older_than_s, ~exists().where(fetches.c.pull_id == pulls.c.id)
+    )
+    _delete(database, fetches, old_fetches)
+    _delete(database, pulls, old_pulls)
+
+
+def _delete(database: Database, table: Table, ids: Select[Any]) -> None:
+    """Take the write lock only if there is something to delete."""
     with database.reading() as connection:
-        if connection.scalar(stray.limit(1)) is None:
+        if connection.scalar(ids.limit(1)) is None:
             return
     with database.writing() as connection:
-        connection.execute(delete(losses).where(losses.c.id.in_(stray.correlate(None))))
+        connection.execute(delete(table).where(table.c.id.in_(ids.correlate(None))))

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Date,
     Double,
     ForeignKey,
     Index,
@@ -25,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0006"
+REVISION = "0007"
 """The newest migration."""
 
 metadata = MetaData(
@@ -83,6 +84,29 @@ def _where(condition: str) -> dict[str, Any]:
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
+def _archive_queue(name: str, *own: Any) -> Table:
+    """A table of requests to archives. See `storage.queues.archive_requests`."""
+    return Table(
+        name,
+        metadata,
+        _id(),
+        _text("archive"),  # the name of a peer
+        _text("patient_id"),
+        _count("priority"),
+        Column("state", _Text, nullable=False),
+        *_lease(),
+        _count("failures"),
+        Column("error", _Text),
+        Column("created_at", Double, nullable=False),
+        Column("ended_at", Double),
+        *own,
+        CheckConstraint("state IN ('open', 'done', 'failed', 'cancelled')", name="state"),
+        CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
+        Index(None, "due_at", **_where("due_at IS NOT NULL")),
+        sqlite_autoincrement=True,
+    )
+
+
 studies = Table(
     "studies",
     metadata,
@@ -97,6 +121,11 @@ studies = Table(
     Column("image_counts", JSON),  # the sender's answer to C-FIND: the images of each CT series, by UID
     Column("counted_at", Double),  # when the sender was last asked, whether or not it answered
     Column("restored_at", Double),  # see `storage.queues.restored`
+    Column("origin", _Text),  # a `studies.Origin`; null until CT comes
+    _count("priority"),  # see `storage.priorities`; its jobs and builds have a copy
+    _flag("seeks_prior"),  # its result was made with priors switched on, so one that comes late may revise it
+    Column("awaits_prior_since", Double),
+    Column("refused_priors", JSON, nullable=False, default={}),  # each `priors.Refusal`, by study UID
     Index(None, "plan_at", **_where("plan_at IS NOT NULL")),
 )
 
@@ -121,7 +150,8 @@ series = Table(
     _flag("settled"),  # no more images are expected
     Column("choice", _Text, nullable=False, default="pending"),
     Column("reason", _Text),
-    _flag("deliverable"),  # its result still describes the study, and may be sent
+    # Its result still describes the study, and may be sent. In a mere prior: its analysis is finished.
+    _flag("deliverable"),
     Column("result_id", _Id, index=True),  # the published result that it is part of
     Column("fault", _Text),  # what has gone wrong in the node, and needs the administrator
     _flag("has_ct"),  # one of its instances has a CT SOP class
@@ -130,6 +160,7 @@ series = Table(
     CheckConstraint("choice IN ('pending', 'chosen', 'skipped', 'held')", name="choice"),
     UniqueConstraint("series_uid", "study_id"),
     Index(None, "study_date"),
+    Index(None, "patient_id"),
     Index(None, "last_image_at", **_where("NOT settled")),
     Index(None, "other_objects_since", **_where("other_objects_since IS NOT NULL")),
     Index(None, "fault", **_where("fault IS NOT NULL")),
@@ -200,12 +231,13 @@ jobs = Table(
     _flag("unreadable"),  # that reason lies in the files, and not in the anatomy
     Column("input", JSON, nullable=False),  # a `JobInput`
     Column("findings", Text),
+    _count("priority"),
     CheckConstraint("state IN ('open', 'done', 'failed', 'cancelled')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     UniqueConstraint("series_id", "images", "model", "settings"),
     Index(None, "series_id", "current", unique=True, **_where("current")),
     Index(None, "state"),
-    Index(None, "model", "settings", "due_at", **_where("due_at IS NOT NULL")),
+    Index(None, "model", "settings", "priority", "due_at", **_where("due_at IS NOT NULL")),
 )
 
 # Results that a worker is to make from finished jobs. A row is deleted when that is done.
@@ -222,6 +254,7 @@ builds = Table(
     # Set when only the damaged files of this result are to be made again.
     Column("result_id", _Id, ForeignKey("results.id", ondelete="CASCADE"), unique=True),
     Column("input", JSON, nullable=False),  # a `ResultInput`
+    _count("priority"),
     CheckConstraint("state IN ('waiting', 'open', 'failed')", name="state"),
     CheckConstraint("(state = 'open') = (due_at IS NOT NULL)", name="due"),
     # A lease names a row by its number, so no number may be used twice.
@@ -250,6 +283,7 @@ results = Table(
     Column("examined", _Text),  # the levels that it covers
     Column("diffuse_in", _Text),  # where sclerosis is diffuse, if it is
     Column("missing_images", _Text),
+    Column("prior_study_uid", _Text, index=True),  # the study that it was compared with
     Column("input", JSON, nullable=False),  # a `ResultInput`
     Column("document", Text),  # a `ResultDocument`; null in a result of format 1 until it is first used
     CheckConstraint("outcome IN ('findings', 'no_findings', 'not_analysed')", name="outcome"),
@@ -286,6 +320,39 @@ deliveries = Table(
     UniqueConstraint("result_id", "destination", "withdrawal"),
     Index(None, "state"),
     Index(None, "destination", "due_at", **_where("due_at IS NOT NULL")),
+)
+
+prior_queries = _archive_queue(
+    "prior_queries",
+    _owner("study_id", "studies", index=False),
+    _text("before_date"),  # the study's own date
+    Column("answer", JSON, nullable=False, default=[]),  # each `FoundStudy`
+    UniqueConstraint("study_id", "patient_id", "before_date", "archive"),
+)
+
+pulls = _archive_queue(
+    "pulls",
+    _text("accession"),
+    Column("first_date", Date),
+    Column("last_date", Date),
+    _flag("deliver"),  # whether its results are sent
+    _text("user_name"),
+    Column("searched_until", Date),
+    Column("doubt", _Text),  # why the search may have missed studies
+)
+
+# The study may have no row yet, so no foreign key.
+fetches = _archive_queue(
+    "fetches",
+    Column("pull_id", _Id, ForeignKey("pulls.id", ondelete="CASCADE")),  # null for a prior
+    _text("study_uid"),
+    _text("study_date"),
+    _flag("started"),  # images have been asked for
+    Column("moved_until", Double),  # until when the images of its C-MOVE may come
+    _flag("names_originator"),  # those images named the node as their Move Originator
+    UniqueConstraint("pull_id", "study_uid"),
+    Index(None, "study_uid"),
+    Index(None, "patient_id"),
 )
 
 events = Table(

@@ -11,6 +11,7 @@ class State(StrEnum):
     DELIVERING = "delivering"
     DONE = "done"
     SKIPPED = "skipped"
+    PRIOR = "prior"
     HELD = "held"
     REFUSED = "refused"
     FAILED = "failed"

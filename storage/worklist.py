@@ -14,7 +14,7 @@ from storage.records.studies import fold
 from storage.schema import builds, deliveries, jobs, results, series, studies
 from storage.states import State
 
-FINISHED = (State.DONE, State.SKIPPED)
+FINISHED = (State.DONE, State.SKIPPED, State.PRIOR)
 
 _SOURCES = (
     series.join(studies)
@@ -52,6 +52,7 @@ STATE = case(
     (_has_delivery("open"), "delivering"),
     (_has_delivery("refused"), "refused"),
     (series.c.choice == "skipped", "skipped"),
+    (series.c.result_id.is_(None), "prior"),
     else_="done",
 )
 

@@ -7,8 +7,8 @@ from itertools import compress
 import numpy as np
 
 from dicom_node.results.document.composing import compose
-from dicom_node.results.document.patient_and_study import StudyAttributes, clean_study
-from dicom_node.results.document.prior import Prior, PriorLesion, written_date
+from dicom_node.results.document.patient_and_study import clean_study
+from dicom_node.results.document.prior import Prior, PriorLesion, why_not_used
 from dicom_node.results.document.prior_spine import PriorSpine
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings, Verdict
 from dicom_node.results.document.same_patient import why_no_prior_of
@@ -46,7 +46,9 @@ def compose_compared(
         return compose(series, source, missing_images)
 
     def refused(reason: str) -> ResultDocument:
-        return compose(series, source, missing_images, not_compared=why_not_used(prior.study, reason))
+        return compose(
+            series, source, missing_images, not_compared=why_not_used(prior.study["StudyDate"], reason)
+        )
 
     if reason := why_no_prior_of(clean_study(source.dataset), prior.study):
         return refused(reason)
@@ -66,11 +68,6 @@ def compose_compared(
     except Exception as error:  # The scan's own findings are worth sending all the same.
         log_fault("comparison failed", error)
         return refused(f"the comparison failed ({type(error).__name__})")
-
-
-def why_not_used(prior: StudyAttributes, reason: str) -> str:
-    date = written_date(prior["StudyDate"])
-    return f"{f'the CT of {date}' if date else 'the prior CT'} was not used, as {reason}"
 
 
 def _compare_each(

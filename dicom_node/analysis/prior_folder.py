@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dicom_node.analysis.comparing import compose_compared, why_not_used
+from dicom_node.analysis.comparing import compose_compared
 from dicom_node.analysis.series import analyse_series
 from dicom_node.planning.choice import choose_series
 from dicom_node.reading.folder import FolderContents, FolderSeries
 from dicom_node.reading.source import Source
 from dicom_node.results.document.composing import compose
 from dicom_node.results.document.patient_and_study import StudyAttributes, clean_study
+from dicom_node.results.document.prior import why_not_used
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings
 from dicom_node.results.document.same_patient import moment_of, why_no_prior_of
 from pipeline.findings import Findings
@@ -55,7 +56,9 @@ class PriorFolder:
         for prior in sorted(self._studies(series.series_uid), key=rank, reverse=True):
             if reason := why_no_prior_of(study, prior.attributes):
                 refusals.append(
-                    compose([series], source, not_compared=why_not_used(prior.attributes, reason))
+                    compose(
+                        [series], source, not_compared=why_not_used(prior.attributes["StudyDate"], reason)
+                    )
                 )
                 break
             on_stage("prior")

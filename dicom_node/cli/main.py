@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from dicom_node.cli import analyze, maintenance, node, queue, research, users
+from dicom_node.cli import analyze, maintenance, node, pull, queue, research, users
 from dicom_node.runtime.process_settings import stop_threads_spinning
 
 
@@ -40,5 +40,5 @@ app = _Program(
     # A traceback's local variables would put patient data in logs.
     pretty_exceptions_enable=False,
 )
-for group in (node, analyze, queue, maintenance, users, research):
+for group in (node, analyze, queue, pull, maintenance, users, research):
     app.add_typer(group.app)

@@ -1,7 +1,9 @@
 """The options and error reporting that the node's commands share."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -49,3 +51,20 @@ def checked_settings(config: Path | None, send_to: list[str] | None = None, **op
 
     with config_errors():
         return load_settings(config, send_to=send_to or (), **options)
+
+
+def date_range(dates: str | None) -> tuple[date | None, date | None]:
+    """The ends of a `--date`, which is one day or FROM..TO. None is an open end."""
+    first, dots, last = (dates or "").partition("..")
+    return _date(first), _date(last if dots else first)
+
+
+def _date(text: str) -> date | None:
+    text = text.strip().lower()
+    if text in ("", "today"):
+        return date.today() if text else None
+    for pattern in (r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"(\d{4})(\d\d)(\d\d)"):
+        if parts := re.fullmatch(pattern, text):
+            with suppress(ValueError):
+                return date(*map(int, parts.groups()))
+    fail(f"--date: write the year first, as in 2025-03-14, not {text!r}", 2)

@@ -1,8 +1,6 @@
-"""`spinecad jobs`, `retry`, `resend` and `cancel`."""
+"""`spinecad jobs`, `retry`, `move-up`, `resend` and `cancel`."""
 
 import re
-from contextlib import suppress
-from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,7 +12,7 @@ from dicom_node.cli.database import (
     locate_database,
     why_missing,
 )
-from dicom_node.cli.options import ConfigFile, DataFolder, checked_settings, fail
+from dicom_node.cli.options import ConfigFile, DataFolder, checked_settings, date_range, fail
 from dicom_node.runtime import garbage_collection
 from storage.states import State
 
@@ -26,6 +24,8 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 TABLE_ROWS = 50
+BULK_RETRY = 20
+"""With more jobs than this, `retry` gives way to live studies."""
 
 JobName = Annotated[str | None, typer.Argument(metavar="[JOB]", help="A job's number, or its series' UID.")]
 Accession = Annotated[str | None, typer.Option(metavar="NUMBER", help="Only this accession number.")]
@@ -95,15 +95,43 @@ def retry(
 ) -> None:
     """Analyse again, with the node's present model and rules. A result that differs replaces the old one."""
     import storage.queues.jobs
+    from storage.priorities import BACKFILL, LIVE
+    from storage.queues import priority
     from storage.records import audit
+    from storage.worklist import FINISHED
 
     settings = checked_settings(config, data=data)
     search = _search(job, accession, patient, dates, state, model_version)
     with connect(configured_database(settings), writing=True) as connection:
-        for entry in _selected(connection, search):
+        entries = _selected(connection, search)
+        for entry in entries:
+            if entry.state in FINISHED:  # A live study must not wait behind a whole archive.
+                is_bulk = len(entries) > BULK_RETRY
+                priority.set_for_series(connection, entry.id, BACKFILL if is_bulk else LIVE)
             storage.queues.jobs.retry(connection, entry.id)
             audit.record(connection, command_line_actor(), "retried", entry.id)
             typer.echo(f"Job {entry.id} will be looked at again.")
+
+
+@app.command()
+def move_up(
+    job: JobName = None,
+    config: ConfigFile = None,
+    data: DataFolder = None,
+    accession: Accession = None,
+    patient: Patient = None,
+) -> None:
+    """Put a waiting study, and its prior, ahead of all others."""
+    from storage.queues import priority
+    from storage.records import audit
+
+    settings = checked_settings(config, data=data)
+    search = _search(job, accession, patient, None, None, None)
+    with connect(configured_database(settings), writing=True) as connection:
+        for entry in _selected(connection, search):
+            priority.move_up(connection, entry.id)
+            audit.record(connection, command_line_actor(), "moved up", entry.id)
+            typer.echo(f"Job {entry.id} goes first.")
 
 
 @app.command()
@@ -181,25 +209,14 @@ def _search(
     from storage.worklist import Search
 
     number = re.fullmatch(r"#?([0-9]{1,18})", (job or "").strip())
-    first, dots, last = (dates or "").partition("..")
+    first_date, last_date = date_range(dates)
     return Search(
         id=int(number[1]) if number else None,
         series_uid=job.strip() if job and not number else None,
         accession=accession,
         patient=patient,
-        first_date=_date(first),
-        last_date=_date(last if dots else first),
+        first_date=first_date,
+        last_date=last_date,
         state=state,
         model=model,
     )
-
-
-def _date(text: str) -> date | None:
-    text = text.strip().lower()
-    if text in ("", "today"):
-        return date.today() if text else None
-    for pattern in (r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", r"(\d{4})(\d\d)(\d\d)"):
-        if parts := re.fullmatch(pattern, text):
-            with suppress(ValueError):
-                return date(*map(int, parts.groups()))
-    fail(f"--date: write the year first, as in 2025-03-14, not {text!r}", 2)

@@ -35,6 +35,7 @@ def _host(host: str) -> str:
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
 Host = Annotated[str, AfterValidator(_host)]
 PeerName = Annotated[str, Field(pattern=r"^[ -~]{1,64}$")]
+Retrieval = Literal["c-move", "c-get", "wado-rs"]
 
 
 class Peer(Destination):
@@ -46,6 +47,7 @@ class Peer(Destination):
     port: int | None = Field(default=None, ge=1, le=65535)
     deliver_by: Annotated[Literal["c-store", "stow-rs"], AnyCase] | None = None
     """The default is C-STORE if it has a port."""
+    retrieve_by: Annotated[Retrieval, AnyCase] | None = None
     may_send: bool = True
     results: Annotated[Literal["all", "own", "none"], AnyCase] | None = None
     """Which results it gets. The default is "own" if it may send, "all" if not, "none" with no address."""
@@ -90,6 +92,10 @@ class Peer(Destination):
             raise ValueError("confirm_results = true needs a port")
         if self.commit_images and not self.may_send:
             raise ValueError("commit_images = true needs may_send = true")
+        if self.retrieve_by == "wado-rs" and self.dicomweb is None:
+            raise ValueError("retrieve_by = 'wado-rs' needs a dicomweb table")
+        if self.retrieve_by in ("c-move", "c-get") and self.port is None:
+            raise ValueError(f"retrieve_by = {self.retrieve_by!r} needs a port")
         if self.results == "own" and not self.may_send:
             raise ValueError("results = 'own' needs may_send = true")
         if self.port is not None and "/" in self.host:
@@ -108,6 +114,13 @@ class Peer(Destination):
     @property
     def protocol(self) -> str | None:
         return "STOW-RS" if self.stow_server else "C-STORE" if self.port else None
+
+    @property
+    def retrieval(self) -> Retrieval:
+        """How studies are fetched from it. A peer that sends to the node knows it, as C-MOVE needs."""
+        if self.retrieve_by:
+            return self.retrieve_by
+        return "c-move" if self.port and self.may_send else "wado-rs" if self.dicomweb else "c-get"
 
     def wants_result(self, *, is_sender: bool) -> bool:
         if not self.can_be_sent_to:

@@ -21,6 +21,7 @@ from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
 from dicom_node.config.machine import default_workers
 from dicom_node.config.message_destinations import Hl7Listener, Webhook
 from dicom_node.config.peers import AeTitle, Host, Peer, PeerName
+from dicom_node.config.retrieval import PriorSettings, PullSettings
 from dicom_node.config.table import ConfigTable
 
 LOOPBACK = ipaddress.ip_address("127.0.0.1")
@@ -149,6 +150,8 @@ class Settings(BaseSettings):
     tls: TlsSettings | None = None
     s3: S3Settings | None = None
     choice: ChoiceRules = ChoiceRules()
+    priors: PriorSettings = PriorSettings()
+    pull: PullSettings = PullSettings()
     wait: WaitSettings = WaitSettings()
     limits: LimitSettings = LimitSettings()
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
@@ -190,6 +193,12 @@ class Settings(BaseSettings):
             raise ValueError(f"the name {twice[0]!r} is used in more than one of peers, hl7 and webhooks")
         return self
 
+    @model_validator(mode="after")
+    def _check_archives(self) -> Self:
+        if unknown := [name for name in self.priors.archives if name not in self.archives]:
+            raise ValueError(f"priors.archives: {unknown[0]!r} is not a peer with a port or a dicomweb table")
+        return self
+
     @property
     def database_url(self) -> str | None:
         """The database's URL, password included."""
@@ -204,10 +213,14 @@ class Settings(BaseSettings):
         return {name: peer for name, peer in self.peers.items() if peer.port is not None}
 
     @property
+    def archives(self) -> dict[str, Peer]:
+        """The peers that can be asked for studies."""
+        return {name: peer for name, peer in self.peers.items() if peer.can_be_sent_to}
+
+    @property
     def destinations(self) -> dict[str, Destination]:
         """All that can be sent to."""
-        peers = {name: peer for name, peer in self.peers.items() if peer.can_be_sent_to}
-        return {**peers, **self.hl7, **self.webhooks}
+        return {**self.archives, **self.hl7, **self.webhooks}
 
     def route(self, sender: str) -> list[str]:
         """The destinations for the result of a series from `sender`. Each may take only some outcomes."""

@@ -99,6 +99,7 @@ def _read_object(arrival: Arrival, file: BinaryIO) -> EntryContents:
         sender=arrival.sender,
         transfer=arrival.transfer,
         arrived_at=arrival.time_ns / 1e9,
+        fetched=arrival.fetched,
     )
     return EntryContents(arrival, instance, loss, header=header)
 

@@ -191,7 +191,8 @@ class Receiver(ThreadedAssociationServer):
             # The note of a refused image must be indexed before the later images of its transfer.
             self.loss_notes.write(transfer)
             chunks = chain([meta], spool.chunks())
-            self._inbox.put(chunks, sender=str(connection.sender), transfer=transfer, ct=ct)
+            moved = plain_title(request.MoveOriginatorApplicationEntityTitle or "") == self.ae_title
+            self._inbox.put(chunks, sender=str(connection.sender), transfer=transfer, ct=ct, fetched=moved)
             connection.stored_as_ct.add(ct)
         except OSError as error:
             log.error("image refused", sender=connection.sender, why=error.strerror or str(error))

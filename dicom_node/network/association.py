@@ -1,11 +1,11 @@
 """Opening an association with a peer, as an SCU."""
 
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pynetdicom import build_context, evt
+from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 from pynetdicom.pdu_primitives import SCP_SCU_RoleSelectionNegotiation as RoleSelection
 
@@ -15,6 +15,7 @@ from dicom_node.network.application_entity import MAX_PDU_BYTES, application_ent
 from dicom_node.network.presentation_contexts import RESULT_SYNTAXES
 from dicom_node.network.pynetdicom_tuning import tune_requestor
 from dicom_node.network.tls import tls_context
+from dicom_node.reading.formats import TRANSFER_SYNTAXES
 
 
 class Unreachable(Exception):
@@ -23,9 +24,17 @@ class Unreachable(Exception):
 
 @contextmanager
 def associate(
-    settings: Settings, peer: Peer, sop_classes: Iterable[str], roles: Iterable[RoleSelection] = ()
+    settings: Settings,
+    peer: Peer,
+    sop_classes: Iterable[str],
+    roles: Iterable[RoleSelection] = (),
+    *,
+    to_receive: Collection[str] = (),
 ) -> Iterator[Association]:
-    """Open an association. If the peer accepts none of the classes, it is yielded unestablished."""
+    """Open an association. If the peer accepts none of the classes, it is yielded unestablished.
+
+    For the storage classes `to_receive`, the node offers to be the SCP, as C-GET needs.
+    """
 
     def tune(event: evt.Event) -> None:
         link: Any = event.assoc.dul.socket
@@ -33,15 +42,18 @@ def associate(
         link.socket.settimeout(settings.limits.reply_s)
         tune_requestor(event.assoc)
 
+    contexts = [build_context(sop_class, list(RESULT_SYNTAXES)) for sop_class in sorted(set(sop_classes))]
+    # One context for each syntax, so that the peer can send every image as it has stored it.
+    contexts += [build_context(sop_class, syntax) for sop_class in to_receive for syntax in TRANSFER_SYNTAXES]
     assert peer.port is not None
     try:
         association = application_entity(settings).associate(
             peer.host,
             peer.port,
-            [build_context(sop_class, list(RESULT_SYNTAXES)) for sop_class in sorted(set(sop_classes))],
+            contexts,
             peer.ae_title,
             max_pdu=MAX_PDU_BYTES,
-            ext_neg=list(roles),
+            ext_neg=[*roles, *(build_role(sop_class, scp_role=True) for sop_class in to_receive)],
             tls_args=_tls_args(settings, peer),
             evt_handlers=[(evt.EVT_CONN_OPEN, tune)],
         )

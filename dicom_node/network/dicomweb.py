@@ -1,8 +1,11 @@
 """Opening an HTTP session with a server, and a DICOMweb client on it."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
 
 import requests
 from dicomweb_client import DICOMwebClient
@@ -38,10 +41,19 @@ def timeouts_s(settings: Settings) -> tuple[float, float]:
     return settings.limits.handshake_s, settings.limits.reply_s
 
 
+class _PlainQueries(requests.adapters.HTTPAdapter):
+    """Unescapes what a query may hold as it is (RFC 3986 3.4), since Orthanc 1.10 decodes nothing there."""
+
+    def request_url(self, request: requests.PreparedRequest, proxies: Any) -> str:
+        path, mark, query = super().request_url(request, proxies).partition("?")
+        return path + mark + re.sub("%(2F|3A|3F|40)", lambda escape: unquote(escape[0]), query)
+
+
 @contextmanager
 def open_dicomweb(settings: Settings, server: WebServer) -> Iterator[DICOMwebClient]:
     """A client that tries each request once. `describe_failure` explains its errors."""
     with open_session(server) as session:
+        session.mount(server.url.rstrip("/"), _PlainQueries())
         client = DICOMwebClient(
             server.url.rstrip("/"), session=session, permissive_uid=True, timeout=timeouts_s(settings)
         )

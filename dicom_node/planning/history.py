@@ -125,4 +125,11 @@ def _reason(old: ResultInput, new: ResultInput) -> str:
         return "its images changed"
     if old.missing != new.missing:
         return "more is known of whether images are missing"
+    old_prior, new_prior = (each.prior and each.prior.study_uid for each in (old, new))
+    if old_prior != new_prior:
+        if old_prior and new_prior:
+            return "it is now compared with another earlier CT"
+        return "it is now compared with an earlier CT" if new_prior else "its prior can no longer be used"
+    if old.series == new.series and new_prior:
+        return "the images of its prior changed"
     return "it was analysed with another model" if old.model != new.model else "it was analysed again"

@@ -15,11 +15,13 @@ from dicom_node.planning.body_part import is_labelled_head_or_limb, plainly_has_
 from dicom_node.planning.choice import choose_series
 from dicom_node.planning.history import KnownResult
 from dicom_node.planning.missing import missing_from_series
+from dicom_node.planning.prior_choice import PriorChooser
 from dicom_node.planning.series_state import SeriesState
 from dicom_node.reading.job_input import JobInput
 from dicom_node.results.inputs import MissingImages, ResultInput, SeriesInput
 from storage.queues import jobs
 from storage.queues.jobs import ModelConfig
+from storage.records.studies import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,9 @@ class PatientPlan:
     """The current results, if they still describe the study."""
     wanted: Sequence[WantedResult] = ()
     """What is to be built and published."""
+    waits_for: str | None = None
+    """What has to come before a result can be built."""
+    is_analysed_prior: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +56,7 @@ class PatientPlanner:
     """The patient's published results, oldest first."""
     missing_in_transfer: Sequence[MissingImages]
     may_start: Callable[[SeriesState], bool]
+    priors: PriorChooser
 
     @property
     def _current(self) -> list[KnownResult]:
@@ -74,6 +80,9 @@ class PatientPlanner:
         inputs = [self._series_input(each, renew=False) for each in chosen if self.may_start(each)]
         if not chosen or len(inputs) < len(chosen):
             return PatientPlan(chosen, skipped)
+        if self.priors.study.origin == Origin.PRIOR:
+            is_done = jobs.are_analysed(self.connection, [each.job_id for each in inputs if each.job_id])
+            return PatientPlan(chosen, skipped, is_analysed_prior=is_done)
         wanted = ResultInput(
             series=tuple(inputs),
             patient_id=chosen[0].patient_id,
@@ -82,11 +91,19 @@ class PatientPlanner:
             missing=self._missing(series, chosen),
             standing_id=current[0].row.id if len(current) == 1 else None,
         )
+        header = chosen[0].assessment.header
         if history.are_made_from(current, wanted):
-            return self._keep(skipped)
-        # A finished job stands when the model changes, but a new result is made with one model.
-        renewed = tuple(self._series_input(each, renew=True) for each in chosen)
-        wanted = wanted.model_copy(update={"series": renewed})
+            wanted = wanted.model_copy(update={"model": current[0].input.model})
+            if (choice := self.priors.in_place_of(current[0], wanted, header)) is None:
+                return self._keep(skipped)
+        else:
+            # A finished job stands when the model changes, but a new result is made with one model.
+            renewed = tuple(self._series_input(each, renew=True) for each in chosen)
+            wanted = wanted.model_copy(update={"series": renewed})
+            choice = self.priors.for_new_result(wanted, header)
+        if choice.waits_for:
+            return PatientPlan(chosen, skipped, waits_for=choice.waits_for)
+        wanted = choice.applied_to(wanted)
         # This includes a result withdrawn with no replacement, so that its destinations get the new one.
         replaces = [result for result in self.known if result.row.replaced_by_id is None]
         return PatientPlan(

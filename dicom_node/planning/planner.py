@@ -13,10 +13,12 @@ from dicom_node.config.settings import Settings
 from dicom_node.intake.entry_contents import study_tags
 from dicom_node.planning.completeness import Wholeness
 from dicom_node.planning.cut_transfers import cut_off
+from dicom_node.planning.fetched import Fetched, read_fetched
 from dicom_node.planning.history import KnownResult, read_results
 from dicom_node.planning.missing import missing_from_transfers, open_losses
 from dicom_node.planning.patient_plan import PatientPlan, PatientPlanner, WantedResult
 from dicom_node.planning.pending_results import PendingResults
+from dicom_node.planning.prior_choice import PriorChooser
 from dicom_node.planning.routing import route_result
 from dicom_node.planning.series_state import SeriesState, read_series_state
 from storage import indexing, publishing
@@ -25,10 +27,11 @@ from storage.queues.jobs import ModelConfig
 from storage.records import events, studies
 from storage.records.instances import portions_of
 from storage.records.losses import losses_of
-from storage.records.studies import Choice, SeriesPlan
+from storage.records.studies import Choice, Origin, SeriesPlan
 
 COUNT_WAIT_S = 5.0
 """How much longer a result waits for its sender to answer a query. A later answer may revise it."""
+ONLY_A_PRIOR = "fetched as the prior of a later study, so it gets no result of its own"
 
 
 @dataclass(frozen=True)
@@ -53,13 +56,15 @@ class Planner:
         cut = cut_off(portions_of(connection, study_id), {each.id for each in series}) if series else {}
 
         arriving = [each for each in series if not each.row.settled]
+        fetched = read_fetched(connection, study, now)
         last_image_at = {row.id: row.last_image_at for row in rows}
         whole_at = [
-            self._whole_at(study, each, last_image_at[cut.get(each.id, each.id)]) for each in arriving
+            self._whole_at(study, each, last_image_at[cut.get(each.id, each.id)], fetched)
+            for each in arriving
         ]
         quiet_at = max([now, *whole_at, *map(self._retried_by, losses)])
         quiet = quiet_at <= now
-        starts_at = {each.id: self._start_at(each) for each in arriving if not quiet}
+        starts_at = {each.id: max(self._start_at(each), fetched.ends_at) for each in arriving if not quiet}
 
         held = [each for each in series if each.held_because]
         for each in held:
@@ -70,6 +75,7 @@ class Planner:
 
         known = read_results(connection, study_id)
         pending = PendingResults(connection, study_id, known)
+        priors = PriorChooser(connection, self.settings.priors, study, now)
         orphans = [result for result in known if result.is_current]  # Those that no patient below has.
         for patient_id in sorted({each.patient_id for each in series if each not in held}):
             own = [each for each in series if each.patient_id == patient_id and each not in held]
@@ -83,17 +89,27 @@ class Planner:
                 own,
                 held,
                 own_results,
-                missing,
+                [*missing, *fetched.missing],
                 may_start=lambda each: starts_at.get(each.id, now) <= now,
+                priors=priors,
             ).plan()
-            plans = self._build_or_publish(connection, plan, pending, quiet=quiet)
+            plans = self._build_or_publish(connection, plan, pending, quiet=quiet, deliver=fetched.deliver)
+            if study.origin == Origin.PRIOR:
+                only_prior = SeriesPlan(
+                    Choice.CHOSEN, ONLY_A_PRIOR, deliverable=quiet and plan.is_analysed_prior
+                )
+                plans |= {each.id: only_prior for each in plan.chosen}
             for each in own:
                 _record(connection, each, plans[each.id], quiet=quiet)
         pending.drop_unwanted()
         for result in orphans if quiet else ():
             if _is_misfiled(result, study, rows):
                 publishing.withdraw(connection, result.row, wrong_patient=True)
-        wake_at = [at for at in (quiet_at, *starts_at.values()) if at > now]
+        planned = studies.series_of(connection, study_id)
+        priors.record(is_published=all(row.deliverable for row in planned if row.choice == Choice.CHOSEN))
+        if quiet and _ct_of(planned) != _ct_of(rows):
+            priors.tell_later_studies(planned)
+        wake_at = [at for at in (quiet_at, *starts_at.values(), *priors.wake_at) if at > now]
         studies.schedule(connection, study_id, min(wake_at, default=None))
 
     def _read_or_skip(self, connection: Connection, study: Row, row: Row) -> SeriesState | None:
@@ -108,11 +124,18 @@ class Planner:
         return None
 
     def _build_or_publish(
-        self, connection: Connection, plan: PatientPlan, pending: PendingResults, *, quiet: bool
+        self,
+        connection: Connection,
+        plan: PatientPlan,
+        pending: PendingResults,
+        *,
+        quiet: bool,
+        deliver: bool,
     ) -> dict[int, SeriesPlan]:
         """Have the wanted results built, publish those that are ready, and return the plans by series."""
         plans = {series_id: SeriesPlan(Choice.SKIPPED, reason) for series_id, reason in plan.skipped.items()}
-        plans |= {each.id: SeriesPlan(Choice.CHOSEN) for each in plan.chosen}
+        waiting = plan.waits_for and f"waiting for {plan.waits_for}"
+        plans |= {each.id: SeriesPlan(Choice.CHOSEN, waiting) for each in plan.chosen}
         for result in plan.standing:
             deliverable = quiet and not result.awaits_signed_version
             fault = pending.failed_repair(result.row.id)
@@ -129,30 +152,39 @@ class Planner:
                     series_id: replace(plans[series_id], fault=fault) for series_id in wanted.input.images
                 }
             elif quiet:
-                self._publish(connection, built, wanted, plan.chosen)
+                self._publish(connection, built, wanted, plan.chosen, deliver=deliver)
                 published = SeriesPlan(Choice.CHOSEN, deliverable=True, result_id=built.id)
                 plans |= dict.fromkeys(wanted.input.images, published)
         return plans
 
     def _publish(
-        self, connection: Connection, built: Row, wanted: WantedResult, chosen: Sequence[SeriesState]
+        self,
+        connection: Connection,
+        built: Row,
+        wanted: WantedResult,
+        chosen: Sequence[SeriesState],
+        *,
+        deliver: bool,
     ) -> None:
         for each in chosen:
             # The last image to come named the series, and that image may since have left for another study.
             studies.list_under(connection, each.id, study_tags(each.assessment.header))
-        route_result(connection, self.settings, built, chosen, [result.row for result in wanted.replaces])
+        settings = self.settings if deliver else self.settings.model_copy(update={"deliver": False})
+        route_result(connection, settings, built, chosen, [result.row for result in wanted.replaces])
 
-    def _whole_at(self, study: Row, series: SeriesState, transfer_heard_at: float) -> float:
+    def _whole_at(self, study: Row, series: SeriesState, transfer_heard_at: float, fetched: Fetched) -> float:
         """When a series that may still be arriving is taken as it is.
 
         Its transfer, if unfinished, last brought an object of the study at `transfer_heard_at`.
         """
         row = series.row
         wait_s = series.completeness.wholeness.wait_s(self.settings.wait)
+        if fetched.is_whole and all(instance.released for instance in series.instances):
+            wait_s = self.settings.wait.whole_s
         if self.settings.peer_to_query(row.sender) and (study.counted_at or 0) < row.last_image_at:
             wait_s += COUNT_WAIT_S
         heard_at = 0.0 if series.completeness.confirmed else transfer_heard_at
-        return float(max(row.last_image_at, heard_at, self.listening_since) + wait_s)
+        return float(max(max(row.last_image_at, heard_at, self.listening_since) + wait_s, fetched.ends_at))
 
     def _retried_by(self, loss: Row) -> float:
         """Until when a result waits for a missing image to be sent again, as senders do after a refusal."""
@@ -176,6 +208,10 @@ def _record(connection: Connection, series: SeriesState, plan: SeriesPlan, *, qu
     if series.lost:
         plan = replace(plan, fault=series.fault)
     studies.record_plan(connection, row, replace(plan, settled=quiet or row.settled))
+
+
+def _ct_of(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.has_ct]
 
 
 def _belongs_to(result: KnownResult, series: Sequence[SeriesState]) -> bool:

@@ -25,6 +25,32 @@ class MissingImages(BaseModel, frozen=True):
     sentence: str
 
 
+class PriorInput(BaseModel, frozen=True):
+    """The earlier study to compare with."""
+
+    study_uid: str
+    study_date: str
+    series: tuple[SeriesInput, ...]
+    result_id: int | None
+    """Its current result. A study that was fetched only as a prior has none, but has its jobs' findings."""
+    images_of_both: str
+    """A digest of the images of the two studies, under which a refusal to compare them is recorded."""
+
+
+class NotCompared(BaseModel, frozen=True):
+    """Why an earlier scan is not the prior."""
+
+    reason: str
+    other_person: bool = False
+    """Whether its bones differ."""
+    other_details: bool = False
+    """Whether it has the patient's ID, but another issuer, birth date or sex."""
+
+    @property
+    def may_be_misfiled(self) -> bool:
+        return self.other_person or self.other_details
+
+
 class ResultInput(BaseModel, frozen=True):
     series: tuple[SeriesInput, ...]
     """Best first. A result that says "not analysed" has one."""
@@ -33,6 +59,9 @@ class ResultInput(BaseModel, frozen=True):
     """The distinct values of `instances.identity` among its images."""
     model: str
     missing: tuple[MissingImages, ...] = ()
+    prior: PriorInput | None = None
+    not_compared: NotCompared | None = None
+    """With a `prior`, this is about a later scan that was passed over."""
     review_id: int | None = None
     sign_offs: int = 0
     """With `review_id`: which sign-off of that review the result states."""

@@ -7,7 +7,7 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from dicom_node.web.api import jobs, reviews, uploads, users
+from dicom_node.web.api import jobs, pulls, reviews, uploads, users
 from dicom_node.web.console import Console
 from dicom_node.web.errors import handle_errors
 from dicom_node.web.middleware import SecurityMiddleware
@@ -25,7 +25,7 @@ def build_app(console: Console) -> FastAPI:
     app.state.console = console
     app.add_middleware(SecurityMiddleware)
     handle_errors(app)
-    for module in (jobs, uploads, reviews, users, routes, login):
+    for module in (jobs, pulls, uploads, reviews, users, routes, login):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("dicom_node.web", "static")]))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))

@@ -66,7 +66,13 @@ class Inbox:
             raise NoRoom(f"less than {self.reserve_bytes / GB:.3g} GB would be free")
 
     def put(
-        self, chunks: Iterable[bytes | memoryview], *, sender: str, transfer: str, ct: bool = True
+        self,
+        chunks: Iterable[bytes | memoryview],
+        *,
+        sender: str,
+        transfer: str,
+        ct: bool = True,
+        fetched: bool = False,
     ) -> None:
         """Keep one DICOM file, given in pieces. Once this returns it is on disk; else it raises OSError."""
         start = stem(time.time_ns(), transfer)
@@ -77,7 +83,7 @@ class Inbox:
                 file.write(chunk)
                 crc = zlib.crc32(chunk, crc)
             file.flush()
-            partial.rename(self._folder_for(ct) / f"{start}{object_suffix(crc, sender)}")
+            partial.rename(self._folder_for(ct) / f"{start}{object_suffix(crc, sender, fetched)}")
             # ext4, XFS and Btrfs commit a file's new name with it, so the folder needs no sync of its
             # own. A power cut just before this can leave the name on half a file: hence the checksum.
             os.fsync(file.fileno())

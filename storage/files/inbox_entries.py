@@ -6,7 +6,8 @@ from pathlib import Path
 
 _SENDER_BYTES = 64
 _NAME = re.compile(
-    r"(\d{20})-(\w+)(?:-(?P<crc>[0-9a-f]{8})-(?P<sender>(?:[0-9a-f]{2})*)\.dcm|\.(?P<note>loss|released))"
+    r"(\d{20})-(\w+)(?:-(?P<crc>[0-9a-f]{8})-(?P<sender>(?:[0-9a-f]{2})*)(?P<fetched>-fetched)?\.dcm"
+    r"|\.(?P<note>loss|released))"
 )
 
 
@@ -28,6 +29,8 @@ class Arrival(InboxEntry):
 
     crc32: int
     sender: str
+    fetched: bool = False
+    """Whether the node asked for it."""
 
 
 class LossNote(InboxEntry):
@@ -43,8 +46,8 @@ def stem(time_ns: int, transfer: str) -> str:
     return f"{time_ns:020d}-{transfer}"
 
 
-def object_suffix(crc32: int, sender: str) -> str:
-    return f"-{crc32:08x}-{sender.encode()[:_SENDER_BYTES].hex()}.dcm"
+def object_suffix(crc32: int, sender: str, fetched: bool = False) -> str:
+    return f"-{crc32:08x}-{sender.encode()[:_SENDER_BYTES].hex()}{'-fetched' * fetched}.dcm"
 
 
 def is_object_name(name: str) -> bool:
@@ -58,4 +61,5 @@ def parse_entry(folder: Path, name: str) -> InboxEntry | None:
     common = (folder / name, int(parts[1]), parts[2])
     if parts["note"]:
         return LossNote(*common) if parts["note"] == "loss" else Release(*common)
-    return Arrival(*common, int(parts["crc"], 16), bytes.fromhex(parts["sender"]).decode(errors="ignore"))
+    sender = bytes.fromhex(parts["sender"]).decode(errors="ignore")
+    return Arrival(*common, int(parts["crc"], 16), sender, bool(parts["fetched"]))

@@ -3,6 +3,7 @@
 from storage.indexing.adding import add_instances
 from storage.indexing.attribution import add_loss, attribute_waiting, delete_disproved
 from storage.indexing.instance import Instance, SecondCopy, SeriesTags
+from storage.indexing.origins import raise_origin
 from storage.indexing.repairs import note_repaired, note_undecodable
 from storage.indexing.transfers import release_if_gone_on, release_transfer, released_losses
 from storage.indexing.versions import stored_headers
@@ -17,6 +18,7 @@ __all__ = [
     "delete_disproved",
     "note_repaired",
     "note_undecodable",
+    "raise_origin",
     "release_if_gone_on",
     "release_transfer",
     "released_losses",

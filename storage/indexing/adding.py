@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, update
 
 from storage.clock import NOW
-from storage.indexing import corrections, series_rows, transfers
+from storage.indexing import corrections, origins, series_rows, transfers
 from storage.indexing.instance import Instance, SecondCopy
 from storage.indexing.versions import Change, store_versions
 from storage.records import studies
@@ -32,6 +32,7 @@ def add_instances(connection: Connection, images: Sequence[Instance], plan_in_s:
         at_work = series.c.id.in_(rows.receiving) & ~series.c.settled
         connection.execute(update(series).where(at_work).values(last_image_at=NOW))
         copies += second_copies
+    origins.note_origins(connection, images)
     return copies
 
 

@@ -33,6 +33,8 @@ class Instance:
     damaged: bool = False
     released: bool = False
     """Whether its transfer is already known to have ended in good order."""
+    fetched: bool = False
+    """Whether it came in answer to the node's own request, as far as its transfer shows."""
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, func, insert, select, update
 
+from storage import priorities
 from storage.database import Database
 from storage.queues import leases
+from storage.queues.jobs import ModelConfig, are_analysed, first_priority
 from storage.queues.leases import Lease
-from storage.records import events, studies
+from storage.records import events, priors, studies
 from storage.schema import builds, jobs, results, series
 
 
@@ -31,7 +33,9 @@ def enqueue(
     connection: Connection, series_id: int, result_input: dict[str, Any], job_ids: Sequence[int]
 ) -> None:
     """Queue a build, which waits until its jobs are done."""
-    values = leases.reopened() if _are_done(connection, job_ids) else leases.closed("waiting")
+    values = leases.reopened() if are_analysed(connection, job_ids) else leases.closed("waiting")
+    # A reader is waiting for a signed result.
+    values["priority"] = priorities.LIVE if result_input.get("review_id") else studies.priority_of(series_id)
     connection.execute(
         insert(builds).values(series_id=series_id, input=result_input, job_ids=list(job_ids), **values)
     )
@@ -54,8 +58,11 @@ def cancel(connection: Connection, build_id: int) -> None:
     connection.execute(delete(builds).filter_by(id=build_id))
 
 
-def claim(database: Database, lease_s: float) -> Build | None:
-    row = leases.claim(database, builds, lease_s)
+def claim(database: Database, lease_s: float, before_jobs_of: ModelConfig | None = None) -> Build | None:
+    """Claim the next build, unless a more urgent job is due. A job of a prior is not more urgent."""
+    own = builds.c.priority
+    in_turn = [own <= func.coalesce(first_priority(before_jobs_of) + 1, own)] if before_jobs_of else []
+    row = leases.claim(database, builds, lease_s, *in_turn, order=builds.c["priority", "due_at"])
     return _build(row) if row else None
 
 
@@ -68,7 +75,7 @@ def claim_after(connection: Connection, job: Lease, series_id: int, lease_s: flo
     for row in connection.execute(
         waiting.where(builds.c.series_id.in_(studies.series_in_same_study(series_id)))
     ).all():
-        if job.id in row.job_ids and _are_done(connection, row.job_ids):
+        if job.id in row.job_ids and are_analysed(connection, row.job_ids):
             claimed = leases.claim_row(connection, builds, row.id, lease_s)
             return _build(claimed) if claimed else None
     return None
@@ -81,16 +88,26 @@ def finish(connection: Connection, build: Build) -> None:
         raise leases.LeaseLost
 
 
+def refuse_prior(connection: Connection, build: Build, reason: str, *, other_person: bool = False) -> None:
+    """End a build whose prior is of no use. The planner goes on to the next."""
+    finish(connection, build)
+    prior = build.input["prior"]
+    refusal = priors.Refusal(prior["images_of_both"], reason, other_person)
+    priors.add_refusal(connection, build.series_id, prior["study_uid"], refusal)
+
+
+def give_up_comparing(connection: Connection, row: Row) -> bool:
+    """End a claimed build that keeps failing, if it compares. A prior must never cost a study its result."""
+    if compares := bool(row.input.get("prior") and not (row.result_id or row.input["review_id"])):
+        refuse_prior(connection, _build(row), "the comparison with an earlier CT failed")
+    return compares
+
+
 def set_jobs_aside(connection: Connection, build: Row, why: str) -> None:
     """Fail the jobs of a build that keeps crashing, so that the study gets another result."""
     connection.execute(
         update(jobs).where(jobs.c.id.in_(build.job_ids)).values(error=why, **leases.closed("failed"))
     )
-
-
-def _are_done(connection: Connection, job_ids: Sequence[int]) -> bool:
-    analysed = (jobs.c.state == "done") & jobs.c.reason.is_(None)
-    return connection.scalar(select(jobs.c.id).where(jobs.c.id.in_(job_ids), ~analysed).limit(1)) is None
 
 
 def _build(row: Row) -> Build:

@@ -7,6 +7,8 @@ from storage.queues import builds, leases
 from storage.queues.leases import Lease
 from storage.records import events, studies
 
+_TRIES_TO_COMPARE = 2
+
 
 def requeue(connection: Connection, lease: Lease, why: str, after_s: float = 0.0) -> None:
     """Return work that was interrupted through no fault of its own."""
@@ -22,10 +24,16 @@ def fail(connection: Connection, lease: Lease, error: str, max_tries: int) -> No
     studies.touch(connection, series_id)
     row = leases.write(connection, lease, failures=lease.table.c.failures + 1)
     events.record(connection, series_id, "failed", error)
+    is_build = lease.table is schema.builds
+    if (
+        is_build
+        and row.failures >= min(_TRIES_TO_COMPARE, max_tries)
+        and builds.give_up_comparing(connection, row)
+    ):
+        return
     if row.failures < max_tries:
         leases.write(connection, lease, error=error, **leases.reopened(leases.backoff_s(row.failures)))
         return
-    is_build = lease.table is schema.builds
     why = f"{'making the result' if is_build else 'the analysis'} failed {row.failures} times: {error}"
     leases.write(connection, lease, error=why, **leases.closed("failed"))
     if is_build:

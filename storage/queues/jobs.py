@@ -1,18 +1,20 @@
 """The job queue. A job analyses one set of a series' images with one model and its settings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, ScalarSelect, delete, insert, select, update
 
-from storage import schema
+from storage import priorities, schema
 from storage.clock import NOW
 from storage.database import Database
 from storage.queues import leases
 from storage.queues.leases import Lease
-from storage.records import events, studies
+from storage.records import events, priors, studies
 from storage.schema import builds, jobs, series
 
+_TAKEN_WITHIN_S = 0.5
 _FRESH = {
     "current": True,
     "failures": 0,
@@ -38,6 +40,7 @@ class Job:
     series_id: int
     input: dict[str, Any]
     failures: int
+    priority: int
 
 
 def current_job(connection: Connection, series_id: int) -> Row | None:
@@ -61,7 +64,7 @@ def enqueue(
     """Make this the series' current job. `images` is a digest of its instances."""
     drop_current(connection, series_id)
     key = {"series_id": series_id, "images": images, **vars(config)}
-    values = {**_FRESH, **leases.reopened(), "input": job_input}
+    values = {**_FRESH, **leases.reopened(), "input": job_input, "priority": studies.priority_of(series_id)}
     if not connection.execute(update(jobs).filter_by(**key).values(**values, run=jobs.c.run + 1)).rowcount:
         connection.execute(insert(jobs).values(**key, **values))
     events.record(connection, series_id, "queued", f"for model {config.model}")
@@ -81,6 +84,7 @@ def retry(connection: Connection, series_id: int) -> None:
     in_study = builds.c.series_id.in_(studies.series_in_same_study(series_id))
     connection.execute(delete(builds).where(in_study, builds.c.state == "failed"))
     studies.stop_delivery(connection, series_id)
+    priors.forget_search(connection, series_id)
     pending = {"choice": "pending", "reason": None, "fault": None}
     connection.execute(update(series).where(series.c.id == series_id).values(pending))
     events.record(connection, series_id, "retry asked")
@@ -93,10 +97,28 @@ def replan_waiting(connection: Connection) -> None:
 
 
 def claim(database: Database, config: ModelConfig, lease_s: float) -> Job | None:
-    row = leases.claim(
-        database, jobs, lease_s, jobs.c.model == config.model, jobs.c.settings == config.settings
-    )
-    return Job(Lease(jobs, row.id, row.token), row.series_id, row.input, row.failures) if row else None
+    row = leases.claim(database, jobs, lease_s, _asks_for(config), order=jobs.c["priority", "due_at"])
+    if row is None:
+        return None
+    return Job(Lease(jobs, row.id, row.token), row.series_id, row.input, row.failures, row.priority)
+
+
+def first_priority(config: ModelConfig, due_for_s: float = 0.0) -> ScalarSelect[int]:
+    """A query for the priority of the next job, of those that have been due for so long. Null if none has."""
+    due = select(jobs.c.priority).where(_asks_for(config), jobs.c.due_at <= NOW - due_for_s)
+    return due.order_by(jobs.c.priority).limit(1).scalar_subquery()
+
+
+def is_live_job_waiting(database: Database, config: ModelConfig) -> bool:
+    """Whether a live study's job has been due for so long that a free worker would have taken it."""
+    with database.reading() as connection:
+        return bool(connection.scalar(select(first_priority(config, _TAKEN_WITHIN_S) <= priorities.LIVE)))
+
+
+def are_analysed(connection: Connection, job_ids: Sequence[int]) -> bool:
+    """Whether all these jobs are done, and found a spine."""
+    analysed = (jobs.c.state == "done") & jobs.c.reason.is_(None)
+    return connection.scalar(select(jobs.c.id).where(jobs.c.id.in_(job_ids), ~analysed).limit(1)) is None
 
 
 def finish(
@@ -112,3 +134,7 @@ def finish(
         unreadable=unreadable,
         **leases.closed("done"),
     )
+
+
+def _asks_for(config: ModelConfig) -> ColumnElement[bool]:
+    return (jobs.c.model == config.model) & (jobs.c.settings == config.settings)

@@ -1,10 +1,11 @@
-"""Claims on rows of work: jobs, builds and deliveries alike.
+"""Claims on rows of work: jobs, builds, deliveries and requests to archives alike.
 
 A row is free to claim once `due_at` has passed. Claiming it moves `due_at` to the end of a lease, so the
 work of a process that dies comes due again by itself. Each claim raises `token`, and a write counts only if
 it shows the newest token: a process that lost its lease can change nothing.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,11 +46,16 @@ def any_claimed(connection: Connection, table: Table) -> bool:
     return connection.scalar(claimed.limit(1)) is not None
 
 
-def claim(database: Database, table: Table, lease_s: float, *where: ColumnElement[bool]) -> Row | None:
-    """Claim the row that has been due longest."""
-    due = (
-        select(table.c.id).where(table.c.due_at <= NOW, *where).order_by(table.c.due_at, table.c.id).limit(1)
-    )
+def claim(
+    database: Database,
+    table: Table,
+    lease_s: float,
+    *where: ColumnElement[bool],
+    order: Iterable[ColumnElement[Any]] = (),
+) -> Row | None:
+    """Claim the first due row in `order`, or else the one that has been due longest."""
+    due = select(table.c.id).where(table.c.due_at <= NOW, *where)
+    due = due.order_by(*(list(order) or [table.c.due_at]), table.c.id).limit(1)
     # Most polls find nothing, and should not queue for SQLite's write lock to learn that.
     with database.reading() as connection:
         if connection.scalar(due) is None:
@@ -90,8 +96,10 @@ def renew(database: Database, lease: Lease, lease_s: float) -> None:
 
 
 def _note_progress(connection: Connection, table: Table, row: Row) -> None:
-    work = progress.delivery_to(row.destination) if "destination" in table.c else progress.ANALYSIS
-    progress.note(connection, work)
+    if "destination" in table.c:
+        progress.note(connection, progress.delivery_to(row.destination))
+    elif "archive" not in table.c:
+        progress.note(connection, progress.ANALYSIS)
 
 
 def reopened(after_s: float = 0.0) -> dict[str, Any]:

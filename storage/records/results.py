@@ -47,6 +47,7 @@ class NewResult:
     examined: str | None = None
     diffuse_in: str | None = None
     missing_images: str | None = None
+    prior_study_uid: str | None = None
 
 
 def objects_of(result: Row) -> list[StoredObject]:

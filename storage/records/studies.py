@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, select, update
+from sqlalchemy import Connection, Row, ScalarSelect, Select, func, select, update
 
 from storage.clock import NOW
 from storage.records import events, progress
-from storage.schema import series, studies
+from storage.schema import instances, results, series, studies
 
 _NOT_PLANNED = "its study cannot be planned: see the node's log"
 
@@ -30,6 +30,13 @@ class Choice(StrEnum):
     CHOSEN = "chosen"
     SKIPPED = "skipped"
     HELD = "held"
+
+
+class Origin(StrEnum):
+    PRIOR = "prior"
+    """Fetched only to be compared with. It gets no result."""
+    PULLED = "pulled"
+    PUSHED = "pushed"
 
 
 @dataclass(frozen=True)
@@ -58,6 +65,33 @@ def touch(connection: Connection, series_id: int) -> None:
     """Lock the study of a series that is about to change, and have it planned afterwards."""
     study_id = select(series.c.study_id).where(series.c.id == series_id).scalar_subquery()
     connection.execute(update(studies).where(studies.c.id == study_id).values(plan_at=NOW, changed_at=NOW))
+
+
+def replan(connection: Connection, study_id: int) -> None:
+    """Lock a study and have it planned, without making it any younger for retention."""
+    connection.execute(update(studies).where(studies.c.id == study_id).values(plan_at=NOW))
+
+
+def replan_seeking(
+    connection: Connection, patient_ids: Collection[str], after_date: str, within_s: float
+) -> None:
+    """Have the patients' studies planned that take a prior, are after this date, and changed so recently."""
+    later = select(series.c.study_id).where(
+        series.c.patient_id.in_(patient_ids), series.c.study_date > after_date
+    )
+    seeking = update(studies).where(studies.c.id.in_(later), studies.c.seeks_prior)
+    connection.execute(seeking.where(studies.c.changed_at > NOW - within_s).values(plan_at=NOW))
+
+
+def replan_compared_with(connection: Connection, study_uid: str) -> None:
+    compared = select(series.c.study_id).join(results).where(results.c.prior_study_uid == study_uid)
+    current = studies.c.id.in_(compared.where(results.c.withdrawn_at.is_(None)))
+    connection.execute(update(studies).where(current).values(plan_at=NOW))
+
+
+def priority_of(series_id: int) -> ScalarSelect[int]:
+    """A query for the priority of this series' study."""
+    return select(studies.c.priority).join(series).where(series.c.id == series_id).scalar_subquery()
 
 
 def keep_longer(connection: Connection, series_id: int) -> None:
@@ -124,6 +158,19 @@ def uids_of(connection: Connection, series_id: int) -> tuple[str, str]:
 
 def series_of(connection: Connection, study_id: int) -> list[Row]:
     return list(connection.execute(select(series).where(series.c.study_id == study_id).order_by(series.c.id)))
+
+
+def ct_held(connection: Connection, study_uid: str) -> tuple[str | None, dict[str, tuple[int, bool]]]:
+    """A study's origin and, by series UID, the count of sound images and whether all were released."""
+    origin = connection.scalar(select(studies.c.origin).filter_by(study_uid=study_uid))
+    sound = instances.c.current & ~instances.c.lost & ~instances.c.damaged
+    query = (
+        select(series.c.series_uid, func.count().filter(sound), func.count().filter(~instances.c.released))
+        .select_from(instances.join(series).join(studies))
+        .where(studies.c.study_uid == study_uid)
+        .group_by(series.c.series_uid)
+    )
+    return origin, {uid: (count, not unreleased) for uid, count, unreleased in connection.execute(query)}
 
 
 def record_plan(connection: Connection, row: Row, plan: SeriesPlan) -> None:

@@ -65,3 +65,26 @@ class StoreScp(Server):
     def datasets(self, modality=None):
         held = (pydicom.dcmread(path) for path in dict.fromkeys(self.files()))
         return [dataset for dataset in held if modality in (None, dataset.Modality)]
+
+
+class QueryRetrieveScp(Server):
+    """dcmqrscp, as PACS. It can move to SPINECAD on `node_port`. Use it inside `private_network()`.
+
+    It gives neither a study's modalities nor a series' count of images.
+    """
+
+    def __init__(self, folder, node_port):
+        folder.mkdir(parents=True)
+        port, config = free_port(), folder.with_suffix(".cfg")
+        config.write_text(
+            f"NetworkTCPPort = {port}\nMaxPDUSize = 16384\nMaxAssociations = 16\n"
+            f"HostTable BEGIN\nnode = (SPINECAD, 127.0.0.1, {node_port})\nHostTable END\n"
+            "VendorTable BEGIN\nVendorTable END\n"
+            f"AETable BEGIN\nPACS {folder} RW (100, 1024mb) ANY\nAETable END\n"
+        )
+        command = [program("dcmqrscp"), "-c", config]
+        super().__init__(command, port, folder.with_suffix(".log"), NO_DELAY)
+
+    def start(self):
+        assert is_private(), "dcmqrscp listens on every address: start it inside private_network()"
+        super().start()

@@ -15,6 +15,7 @@ from storage.records.studies import Choice, SeriesPlan, StudyTags
 
 MODEL_CONFIG = ModelConfig("model-1", "{}")
 OBJECTS = (StoredObject("sr", "sr.dcm", "1.2", "9.1"), StoredObject("seg", "seg.dcm", "1.3", "9.2"))
+_ARCHIVE_QUEUES = (schema.prior_queries, schema.pulls, schema.fetches)
 _numbers = count()
 
 
@@ -78,6 +79,9 @@ def pass_time(database, seconds):
             schema.series.c.last_image_at,
             schema.series.c.other_objects_since,
             schema.progress.c.at,
+            schema.studies.c.awaits_prior_since,
+            schema.fetches.c.moved_until,
+            *(each.c[name] for each in _ARCHIVE_QUEUES for name in ("due_at", "created_at", "ended_at")),
         ):
             connection.execute(update(column.table).values({column: column - seconds}))
 

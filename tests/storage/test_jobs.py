@@ -161,7 +161,7 @@ def test_a_claim_reads_only_the_index_of_open_jobs(database):
         if not database.file:
             connection.exec_driver_sql("SET enable_seqscan = off")
         explain = "EXPLAIN QUERY PLAN " if database.file else "EXPLAIN "
-        assert "ix_jobs_model_settings_due_at" in str(
+        assert "ix_jobs_model_settings_priority_due_at" in str(
             connection.exec_driver_sql(explain + statement, parameters).all()
         )
 

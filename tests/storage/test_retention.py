@@ -138,6 +138,6 @@ def test_with_nothing_due_sqlite_reads_no_large_table_whole(tmp_path):
             for statement, parameters in list(statements)
             for step in connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}", parameters)
         ]
-    partial = "USING (COVERING )?INDEX ix_(series_last_image_at|series_fault|jobs_model_settings_due_at)$"
+    partial = "USING (COVERING )?INDEX ix_(series_last_image_at|series_fault|jobs_model_\\w+_due_at)$"
     scans = {step.split()[1] for step in steps if step.startswith("SCAN") and not re.search(partial, step)}
     assert scans <= {"builds", "losses"}

@@ -57,3 +57,9 @@ class Prior:
 def written_date(date: str) -> str:
     """A DICOM date as 2026-03-01."""
     return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
+
+
+def why_not_used(study_date: str, because: str) -> str:
+    """The phrase that says why an earlier scan is not the prior."""
+    date = written_date(study_date)
+    return f"{f'the CT of {date}' if date else 'the prior CT'} was not used, as {because}"

@@ -41,6 +41,7 @@ def shared_settings(settings: Settings, model: ModelConfig, *, workers_only: boo
     values = {"model": model.model, **json.loads(model.settings)}
     if not workers_only:
         values |= {"deliver": settings.deliver, "review.hold": settings.review.hold}
+        values |= {f"priors.{name}": value for name, value in settings.priors}
         for name, destination in settings.destinations.items():
             table = next(table for table in ("peers", "hl7", "webhooks") if name in getattr(settings, table))
             values[f"{table}.{name}"] = _as_destination(destination)

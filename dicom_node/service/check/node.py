@@ -11,6 +11,7 @@ from dicom_node.runtime.outages import outage
 from dicom_node.runtime.stalls import find_stalls
 from dicom_node.runtime.stores import Stores, open_stores
 from dicom_node.service.agreement.shared_settings import SharedSettings, shared_settings
+from dicom_node.service.check.archives import check_archives
 from dicom_node.service.check.database import check_database
 from dicom_node.service.check.files import check_disk, check_set_aside, check_store
 from dicom_node.service.check.peers import check_peers
@@ -43,6 +44,7 @@ def check_node(settings: Settings, *, verify: bool = False) -> Iterator[CheckRes
     with closing(stores.database):
         yield from _check_work(settings, stores, shared_settings(settings, model), verify=verify)
     yield from check_peers(settings)
+    yield from check_archives(settings)
 
 
 def _check_work(

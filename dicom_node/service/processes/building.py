@@ -1,21 +1,31 @@
 """A worker's second kind of work: making a study's result from its input, or repairing the result's files."""
 
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
+from dicom_node.analysis.comparing import compose_compared
 from dicom_node.config.settings import Settings
-from dicom_node.reading.stored import read_stored, stored_source
+from dicom_node.reading.errors import ReadError
+from dicom_node.reading.stored import LostImages, read_stored, stored_source
 from dicom_node.results import wording
 from dicom_node.results.document.composing import compose, issue, sign
 from dicom_node.results.document.findings_codec import decode_findings
+from dicom_node.results.document.prior import why_not_used
 from dicom_node.results.document.result_document import EarlierResult, ResultDocument, SeriesFindings, SignOff
 from dicom_node.results.files import build_files
-from dicom_node.results.inputs import ResultInput, SeriesInput
+from dicom_node.results.inputs import PriorInput, ResultInput, SeriesInput
 from dicom_node.results.result import SourceScan
-from dicom_node.results.stored import describe, document_of, document_or_remains, objects_of, put_files
+from dicom_node.results.stored import (
+    LostFindings,
+    describe,
+    document_of,
+    document_or_remains,
+    objects_of,
+    put_files,
+)
 from dicom_node.runtime.stores import ABANDONED_S, Stores
 from pipeline.findings import Findings
 from storage.files import trash
@@ -42,7 +52,15 @@ class Builder:
             with self.stores.database.writing() as connection:
                 builds.finish(connection, build)
             return
-        document = self._signed(wanted.review_id) if wanted.review_id else self._composed(wanted, scans)
+        if wanted.review_id:
+            document = self._signed(wanted.review_id)
+        elif wanted.prior is None:
+            document = self._composed(wanted, scans)
+        elif (document := self._compared(wanted, wanted.prior, scans)).prior is None:
+            with self.stores.database.writing() as connection:
+                why, is_stranger = str(document.not_compared), document.prior_is_other_person
+                builds.refuse_prior(connection, build, why, other_person=is_stranger)
+            return
         if wanted.standing_id and self._confirm(build, wanted.standing_id, wanted, document):
             self._repair(wanted.standing_id, by_series)
         else:
@@ -62,17 +80,44 @@ class Builder:
         scan = read_stored(self.stores, series.job_input, last_try=last_try)
         return scan.source, scan.volume
 
-    def _composed(self, wanted: ResultInput, scans: list[SourceScan]) -> ResultDocument:
+    def _findings(
+        self, inputs: Sequence[SeriesInput], scans: Sequence[SourceScan], model: str
+    ) -> list[SeriesFindings]:
         all_findings = []
         with self.stores.database.reading() as connection:
-            for series, (source, _) in zip(wanted.series, scans, strict=True):
+            for series, (source, _) in zip(inputs, scans, strict=True):
                 if series.job_id:
                     findings = decode_findings(jobs.findings_of(connection, series.job_id, series.run))
                 else:
                     stated = series.job_input.model_dump(include={"notes", "missing_images"})
-                    findings = Findings(self.threshold, wanted.model, series.reason, **stated)
+                    findings = Findings(self.threshold, model, series.reason, **stated)
                 all_findings.append(SeriesFindings.of(source, findings))
-        return compose(all_findings, scans[0][0], [each.sentence for each in wanted.missing])
+        return all_findings
+
+    def _composed(self, wanted: ResultInput, scans: list[SourceScan]) -> ResultDocument:
+        series = self._findings(wanted.series, scans, wanted.model)
+        document = compose(series, scans[0][0], [each.sentence for each in wanted.missing])
+        if why := wanted.not_compared:
+            return replace(document, not_compared=why.reason, prior_is_other_person=why.other_person)
+        return document
+
+    def _compared(self, wanted: ResultInput, prior: PriorInput, scans: list[SourceScan]) -> ResultDocument:
+        """The document, which has no `prior` if the two were not compared."""
+        series = self._findings(wanted.series, scans, wanted.model)
+        if why := wanted.not_compared:
+            note = f"{why.reason[0].upper()}{why.reason[1:]}."
+            series = [_with_note(each, note) for each in series]
+        try:
+            earlier_scans = [self._read(each, failures=0) for each in prior.series]
+            if prior.result_id:
+                earlier = document_of(self.stores, prior.result_id)
+            else:
+                earlier = compose(self._findings(prior.series, earlier_scans, ""), earlier_scans[0][0])
+        except (LostFindings, LostImages, ReadError):
+            why_not = why_not_used(prior.study_date, "its stored files are damaged")
+            return compose(series, scans[0][0], not_compared=why_not)
+        volumes = [volume for _, volume in earlier_scans]
+        return compose_compared(series, scans, earlier, volumes, [each.sentence for each in wanted.missing])
 
     def _signed(self, review_id: int) -> ResultDocument:
         with self.stores.database.reading() as connection:
@@ -123,6 +168,7 @@ class Builder:
             examined=wording.levels_examined(document.findings),
             diffuse_in=wording.diffuse_levels(document.findings),
             missing_images=" ".join(document.missing_images) or None,
+            prior_study_uid=build.input.get("prior") and build.input["prior"]["study_uid"],
         )
         with self.stores.database.writing() as connection:
             builds.finish(connection, build)
@@ -149,6 +195,10 @@ class Builder:
             events.record(
                 connection, result.series_id, "repaired", f"{len(files)} files of result {result_id}"
             )
+
+
+def _with_note(series: SeriesFindings, note: str) -> SeriesFindings:
+    return replace(series, findings=replace(series.findings, notes=(*series.findings.notes, note)))
 
 
 def _uids(connection: Connection, result_input: ResultInput) -> set[str]:

@@ -1,4 +1,4 @@
-"""The coordinator's process: indexing, planning, delivery and retention. Any number can share a database."""
+"""The coordinator's process: indexing, planning, retrieval, delivery and retention. Several may run."""
 
 import threading
 import time
@@ -10,6 +10,7 @@ import structlog
 from dicom_node.config.settings import Settings
 from dicom_node.delivery.dispatcher import Dispatcher
 from dicom_node.intake.indexer import Indexer
+from dicom_node.intake.retrieval import start_retrieval
 from dicom_node.planning.image_counts import start_counting
 from dicom_node.planning.planner import Planner
 from dicom_node.runtime.logs import log_fault
@@ -129,6 +130,7 @@ def run(process: Process) -> None:
     start_retention(settings.retention, stores, stop)
     start_forwarding(settings.syslog, stores.database, stop)
     start_counting(settings, stores.database, stop, process.process_status.announce_work)
+    start_retrieval(settings, stores, stop, process.process_status.announce_work)
     started: set[str] = set()
 
     def start_dispatchers() -> None:

@@ -14,6 +14,7 @@ from storage.files import trash
 log = structlog.get_logger()
 
 _DAY_S = 24 * 3600.0
+_REQUEST_DAYS = 30
 
 
 def start_retention(settings: RetentionSettings, stores: Stores, stop: threading.Event) -> None:
@@ -28,6 +29,7 @@ def apply_retention(settings: RetentionSettings, stores: Stores) -> None:
     if files := retention.delete_other_objects(database, settings.other_objects_days * _DAY_S):
         log.info("files of other objects deleted", files=files)
     retention.delete_stray_losses(database, (settings.days or settings.other_objects_days) * _DAY_S)
+    retention.delete_old_requests(database, min(settings.days or _REQUEST_DAYS, _REQUEST_DAYS) * _DAY_S)
     if refused := trash.empty(database, stores.files):
         log.error("the store would not delete files, so they are kept in the trash", files=refused)
     stores.delete_abandoned()

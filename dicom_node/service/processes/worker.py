@@ -32,7 +32,7 @@ from dicom_node.service.processes.core_share import CoreShare
 from pipeline.model import load_model
 from pipeline.model.device import best_device, gpu_fault
 from pipeline.model.folder import Model
-from storage import indexing
+from storage import indexing, priorities
 from storage.database import UNAVAILABLE
 from storage.queues import builds, failures, jobs, leases, workers
 from storage.queues.builds import Build
@@ -41,6 +41,10 @@ from storage.queues.leases import LeaseLost
 from storage.records import events, studies
 
 log = structlog.get_logger()
+
+
+class _GaveWay(Exception):
+    """The job has been put back in the queue."""
 
 
 class Worker:
@@ -79,7 +83,7 @@ class Worker:
         lease_s = self._settings.workers.lease_s
         if not self._process_status.serving:
             return False
-        if build := builds.claim(self._database, lease_s):
+        if build := builds.claim(self._database, lease_s, self._model_config):
             self._build(build, {})
         elif job := jobs.claim(self._database, self._model_config, lease_s):
             self._analyse(job)
@@ -93,6 +97,7 @@ class Worker:
 
         def before_stage(_: str) -> None:
             leases.check(self._database, job.lease)
+            self._give_way(job)
             self._share.set_threads()
 
         with self._working_on(job):
@@ -130,6 +135,13 @@ class Worker:
         if build and analysis.source:
             self._build(build, {job.series_id: (analysis.source, analysis.volume)})
 
+    def _give_way(self, job: Job) -> None:
+        """Put back a job that is not live, if a live one finds no free worker."""
+        if job.priority > priorities.LIVE and jobs.is_live_job_waiting(self._database, self._model_config):
+            with self._database.writing() as connection:
+                failures.requeue(connection, job.lease, "a live study goes first")
+            raise _GaveWay
+
     def _build(self, build: Build, in_memory: dict[int, SourceScan]) -> None:
         with self._working_on(build):
             self._share.set_threads()
@@ -142,6 +154,8 @@ class Worker:
         self._process_status.set_lease(work.lease)
         try:
             yield
+        except _GaveWay:
+            log.info("analysis put back", job=work.series_id, why="a live study goes first")
         except LeaseLost:
             log.info("analysis dropped", job=work.series_id, why="the series changed, or the lease ran out")
         except Exception as error:

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from dicom_node.web.api import jobs, reviews, users
+from dicom_node.web.api import jobs, pulls, reviews, users
 from dicom_node.web.api.jobs import SeriesId
 from dicom_node.web.caller import Administrator, LoggedIn
 from dicom_node.web.console import TheConsole
@@ -47,6 +47,13 @@ def record(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
 @router.get("/account")
 def account(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
     return render(request, "account", tokens=users.list_tokens(caller, console))
+
+
+@router.get("/pulls")
+def pull_list(request: Request, caller: Administrator, console: TheConsole) -> Response:
+    return render(
+        request, "pulls", pulls=pulls.find_pulls(console, caller), archives=console.settings.archives
+    )
 
 
 @router.get("/users")

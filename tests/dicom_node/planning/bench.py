@@ -31,12 +31,16 @@ class Bench:
         self.withdrawn = []
         self.lesions = 1
         """How many lesions the next results have."""
+        self.refused = {}
+        """Why the comparison refuses a prior, by its date."""
 
-    def send(self, files, *, release=True, transfer=None, ct=True):
+    def send(self, files, *, release=True, transfer=None, ct=True, fetched=False):
         """Returns the transfer, on which more can be sent."""
         transfer = transfer or new_transfer()
         for file in files:
-            self.stores.inbox.put([file.read_bytes()], sender="CT1", transfer=transfer, ct=ct)
+            self.stores.inbox.put(
+                [file.read_bytes()], sender="CT1", transfer=transfer, ct=ct, fetched=fetched
+            )
         if release:
             self.stores.inbox.release(transfer, ct=ct)
         index_inbox(self.stores.inbox, self.database, self.stores.files)
@@ -67,6 +71,12 @@ class Bench:
             self.wait(0)
         while build := claimed or builds.claim(self.database, 60):
             reason, claimed = build.input["series"][0]["reason"], None
+            prior = build.input["prior"] or {}
+            if (why := self.refused.get(prior.get("study_date"))) and not build.input["review_id"]:
+                with self.database.writing() as connection:
+                    builds.refuse_prior(connection, build, why, other_person=True)
+                self.wait(0)
+                continue
             result = NewResult(
                 build.input,
                 "{}",
@@ -78,6 +88,7 @@ class Bench:
                 reason,
                 reader="Reader" if build.input["review_id"] else None,
                 missing_images=" ".join(each["sentence"] for each in build.input["missing"]) or None,
+                prior_study_uid=prior.get("study_uid"),
             )
             with self.database.writing() as connection:
                 builds.finish(connection, build)
