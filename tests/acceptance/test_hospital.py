@@ -13,7 +13,7 @@ from tests.running_node import RunningNode, destination
 from tests.tiny_ct import PATIENT, covered, write_series
 
 
-def test_a_study_comes_from_orthanc_and_its_result_is_stored_confirmed_and_told(tmp_path):
+def test_a_study_is_pulled_from_orthanc_and_its_result_is_stored_confirmed_and_told(tmp_path):
     series = write_series(make_phantom(vertebrae=3).volume, tmp_path / "ct")
     with (
         private_network(),
@@ -46,20 +46,26 @@ def test_a_study_comes_from_orthanc_and_its_result_is_stored_confirmed_and_told(
             ):
                 assert f"ok      {subject}:" in checked.stdout
 
+            pulled = node.run("pull", "orthanc", "--accession", PATIENT["AccessionNumber"], "--wait")
+            assert pulled.exit_code == 0, pulled.output
+            job = node.await_job(series.uid, instances=len(series.files))
+
+            # The study now holds the result too. Sending it all again changes nothing.
             push = {"Resources": [study_id], "StorageCommitment": True}
             sent = orthanc.api.post("/modalities/node/store", json=push).raise_for_status().json()
-            job = node.await_job(series.uid, instances=len(series.files))
 
             def report(transaction_uid):
                 answer = orthanc.api.get(f"/storage-commitment/{transaction_uid}").json()
                 return answer["Status"] != "Pending" and answer
 
             committed = node.wait_for(lambda: report(sent["StorageCommitmentTransactionUID"]))
-            assert (committed["Status"], len(committed["Success"])) == ("Success", len(series.files))
+            held = orthanc.api.get("/instances").json()
+            assert (committed["Status"], len(committed["Success"])) == ("Success", len(held))
             unknown = {"DicomInstances": [[CTImageStorage, "1.2.3"]]}
             asked = orthanc.api.post("/modalities/node/storage-commitment", json=unknown).json()
             assert node.wait_for(lambda: report(asked["ID"]))["Failures"][0]["FailureReason"] == 0x0112
 
+            node.await_job(series.uid, result_id=job.result_id)
             shown = node.run("jobs", job.id).stdout
             assert "alerts: sent, orthanc: confirmed, registry: withheld, ris: sent" in shown
             with client_of(node, add_user(node.database, "ada")) as console:
@@ -68,10 +74,7 @@ def test_a_study_comes_from_orthanc_and_its_result_is_stored_confirmed_and_told(
                 )
 
         (seg,), (sr,) = orthanc.datasets("SEG"), orthanc.datasets("SR")
-        origins = {
-            orthanc.api.get(f"/instances/{each}/metadata/Origin").text
-            for each in orthanc.api.get("/instances").json()
-        }
+        origins = {orthanc.api.get(f"/instances/{each}/metadata/Origin").text for each in held}
         assert (len(orthanc.api.get("/studies").json()), origins) == (1, {"RestApi", "Plugins"})
     assert len(seg.SegmentSequence) == job.lesions > 0 and covered(sr)[series.uid] == series.sop_uids
     (message,) = ris.messages
