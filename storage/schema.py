@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0007"
+REVISION = "0008"
 """The newest migration."""
 
 metadata = MetaData(
@@ -281,6 +281,7 @@ results = Table(
     Column("withdrawn_at", Double),  # with or without a replacement
     _flag("wrong_patient"),  # why it was withdrawn
     Column("examined", _Text),  # the levels that it covers
+    Column("change", _Text),  # what has changed since the prior, or that it was not compared
     Column("diffuse_in", _Text),  # where sclerosis is diffuse, if it is
     Column("missing_images", _Text),
     Column("prior_study_uid", _Text, index=True),  # the study that it was compared with

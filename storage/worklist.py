@@ -120,6 +120,8 @@ class Entry:
     """The other series that its result was made from. `lesions` counts those of all of them."""
     diffuse_in: str | None
     """Where sclerosis is diffuse, if it is. `lesions` then counts each such vertebra as one."""
+    change: str | None
+    """What has changed since the prior, in words, or that there is one with which it was not compared."""
 
 
 def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
@@ -153,7 +155,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         *series.c,
         studies.c.study_uid,
         *jobs.c["settings", "error"],
-        *results.c["outcome", "lesions", "caveat", "examined", "diffuse_in", "missing_images"],
+        *results.c["outcome", "lesions", "caveat", "examined", "diffuse_in", "change", "missing_images"],
         _MODEL.label("model"),
         jobs.c.state.label("job_state"),
         results.c.reader.label("signed_by"),

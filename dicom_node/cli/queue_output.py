@@ -91,6 +91,7 @@ def _outcome(entry: Entry) -> str:
     else:
         found = f"none found in {entry.examined}" if entry.examined else "none found"
     said = f"{found}, {entry.caveat}" if entry.caveat else found
+    said += f"; {entry.change}" if entry.change else ""
     if entry.shares_result_with:
         jobs = ", ".join(map(str, sorted([entry.id, *entry.shares_result_with])))
         return f"{said} (the study's result: jobs {jobs})"

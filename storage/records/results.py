@@ -46,6 +46,7 @@ class NewResult:
     caveat: str | None = None
     examined: str | None = None
     diffuse_in: str | None = None
+    change: str | None = None
     missing_images: str | None = None
     prior_study_uid: str | None = None
 

@@ -72,4 +72,6 @@ def test_a_reader_sees_then_and_now_side_by_side_and_signs_off_the_change(tmp_pa
         page.wait_for_selector("#signed.good")
         study.work()
         signed = page.request.get("/api/jobs/1/findings").json()
+        page.goto("/")
+        assert page.inner_text("#jobs .change") == "1 unchanged, 1 resolved since 2026-03-01; 1 not compared"
     assert "2 possible sclerotic lesions: 1 unchanged, 1 resolved since 2026-03-01" in signed["headline"]

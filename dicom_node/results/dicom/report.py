@@ -282,7 +282,7 @@ def _site(lesion: Lesion) -> hd.sr.FindingSite:
 
 def _measurements(lesion: Lesion) -> list[hd.sr.Measurement]:
     measured, units = lesion.measurements, codes.UCUM
-    score = None if lesion.is_whole_vertebra else score_of(lesion)
+    score = score_of(lesion) if wording.has_probability(lesion) else None
     sizes = [
         (codes.SCT.LongAxis, measured.long_axis_mm, 1, units.Millimeter),
         (codes.SCT.ShortAxis, measured.short_axis_mm, 1, units.Millimeter),

@@ -12,8 +12,10 @@ from pipeline.findings import Findings
 from pipeline.imaging.geometry import Geometry
 from pipeline.imaging.volume import AIR_HU, Volume
 
-# Each slice keeps a square that holds the front of the body, the processes and the sacral wings.
+# Each slice keeps a square that holds the front of the body and the processes.
 HALF_SQUARE_MM = 68
+# A larger one holds the sacral wings, which start this far above the centre of the first sacral segment.
+HALF_SACRAL_SQUARE_MM, WINGS_ABOVE_MM = 88, 25
 AHEAD_OF_CANAL_MM = 10
 # Voxels are averaged in whole blocks until they are this large, which halves a thin-slice scan at least.
 LEAST_VOXEL_ZYX_MM = (1.5, 0.6, 0.6)
@@ -36,12 +38,15 @@ class PriorSpine:
         """The slices that the findings' canal spans, around it."""
         import imagecodecs  # Here, so that the console's port answers before it has loaded.
 
-        centres = volume.geometry.to_index(np.subtract(findings.canal_lps_mm, (0, AHEAD_OF_CANAL_MM, 0)))
-        centres = centres[np.argsort(centres[:, 0])]
+        canal = np.subtract(findings.canal_lps_mm, (0, AHEAD_OF_CANAL_MM, 0))
+        sacrum_mm = [each.centre_lps_mm[2] for each in findings.vertebrae if each.region == "sacral"]
+        in_sacrum = canal[:, 2] < max(sacrum_mm, default=-np.inf) + WINGS_ABOVE_MM
+        halves_mm = np.where(in_sacrum, HALF_SACRAL_SQUARE_MM, HALF_SQUARE_MM)
         spacing_mm = np.array(volume.geometry.spacing_zyx_mm)
-        reach = np.r_[1, HALF_SQUARE_MM / spacing_mm[1:]]
-        low = np.maximum(centres.min(axis=0) - reach, 0).astype(int)
-        high = np.minimum(centres.max(axis=0) + reach + 1, volume.hu.shape).astype(int)
+        centres = volume.geometry.to_index(canal)
+        reaches = np.c_[np.ones(len(canal)), halves_mm[:, None] / spacing_mm[1:]]
+        low = np.maximum((centres - reaches).min(axis=0), 0).astype(int)
+        high = np.minimum((centres + reaches).max(axis=0) + 1, volume.hu.shape).astype(int)
         block = np.minimum(np.ceil(np.divide(LEAST_VOXEL_ZYX_MM, spacing_mm) - 0.01), high - low).astype(int)
         rows, columns = (np.arange(low[axis], high[axis] - block[axis] + 1, block[axis]) for axis in (1, 2))
 
@@ -50,8 +55,9 @@ class PriorSpine:
             if volume.geometry.gap_after[z : z + block[0] - 1].any():
                 continue
             hu = _block_means(volume.hu[z : z + block[0], low[1] : high[1], low[2] : high[2]], block)
-            hu[np.abs(rows - np.interp(z, centres[:, 0], centres[:, 1])) > reach[1]] = AIR_HU
-            hu[:, np.abs(columns - np.interp(z, centres[:, 0], centres[:, 2])) > reach[2]] = AIR_HU
+            nearest = np.abs(centres[:, 0] - z).argmin()
+            hu[np.abs(rows - centres[nearest, 1]) > reaches[nearest, 1]] = AIR_HU
+            hu[:, np.abs(columns - centres[nearest, 2]) > reaches[nearest, 2]] = AIR_HU
             unsigned = (hu.clip(AIR_HU, _BRIGHTEST_HU).round() - AIR_HU).astype(np.uint16)
             slices.append(bytes(imagecodecs.jpegls_encode(unsigned, level=MOST_ERROR_HU)))
             firsts.append(np.add((z, low[1], low[2]), (block - 1) / 2))

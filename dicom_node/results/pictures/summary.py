@@ -29,7 +29,7 @@ from dicom_node.results.pictures.table import MOST_ROWS, draw_table, legend
 from dicom_node.results.pictures.vertebra_table import WIDTH as VERTEBRAE_WIDTH
 from dicom_node.results.pictures.vertebra_table import draw_vertebra_table
 from dicom_node.results.result import Result
-from pipeline.findings import Findings, Outcome
+from pipeline.findings import Outcome
 from pipeline.study.lesions import StudyLesion
 
 LESIONS_PER_PAGE = 2 * MOST_ROWS
@@ -111,18 +111,25 @@ def _blank_page(
     return page, top
 
 
-def _banner_colours(findings: Findings) -> tuple[Colour, Colour]:
-    """The banner's background and text colours. Green means no lesion in a whole, fully examined scan."""
+def _banner_colours(result: Result) -> tuple[Colour, Colour]:
+    """The banner's background and text colours.
+
+    Green means no lesion in a whole, fully examined scan, and none left over from the prior.
+    """
+    findings = result.findings
     if findings.outcome is Outcome.NOT_ANALYSED:
         return (178, 34, 34), WHITE
     if findings.lesions:
         return AMBER, BACKGROUND
-    return ((70, 80, 98) if findings.not_examined or findings.missing_images else (26, 104, 76)), WHITE
+    in_doubt = (
+        findings.not_examined or findings.missing_images or any(wording.earlier_lesions_left(result.document))
+    )
+    return ((70, 80, 98) if in_doubt else (26, 104, 76)), WHITE
 
 
 def _draw_banner(page: Image.Image, result: Result) -> None:
     findings = result.findings
-    background, text_colour = _banner_colours(findings)
+    background, text_colour = _banner_colours(result)
     ImageDraw.Draw(page).rectangle((0, 0, _WIDTH, _BANNER), background)
     title, aside = wording.title_with_change(result.document), wording.series_name(result).capitalize()
     change = wording.change_summary(result.document)

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from dicom_node.results.document.result_document import FINDINGS_LOST, ResultDocument
 from dicom_node.results.result import Result
-from dicom_node.results.wording.change import GROWING, change_counts, change_summary, count_changes
+from dicom_node.results.wording.change import (
+    GROWING,
+    change_counts,
+    change_summary,
+    count_changes,
+    earlier_lesions_left,
+)
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
 from dicom_node.results.wording.outcome import INCOMPLETE
 from dicom_node.results.wording.text import LONG_STRING, counted, listed
@@ -96,8 +102,8 @@ def _changes(document: ResultDocument) -> Iterator[str]:
         while grown and findings.pattern == "focal":
             yield listed(brief(findings), *grown)
             grown.pop()
-    elif counts:
-        yield from (f"{outcome}, {counts}" for outcome in _with_levels(findings))
+    elif said := listed(counts, "see report" * any(earlier_lesions_left(document))):
+        yield from (f"{outcome}, {said}" for outcome in _with_levels(findings))
 
 
 def _with_levels(findings: Findings) -> Iterator[str]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from dicom_node.results.result import Result
 from dicom_node.results.wording import change_impression
-from dicom_node.results.wording.change import change_summary, compared, not_compared_notice
+from dicom_node.results.wording.change import change_summary, compared, not_compared_notice, prior_date
 from dicom_node.results.wording.coverage import examined, scope
 from dicom_node.results.wording.lesion import (
     described,
@@ -16,7 +16,7 @@ from dicom_node.results.wording.lesion import (
 from dicom_node.results.wording.levels import covered_levels, involved_levels, vertebra_rows, without_slivers
 from dicom_node.results.wording.outcome import INCOMPLETE, focal_count, input_notes, shortfalls
 from dicom_node.results.wording.text import listed, millilitres, sentence
-from pipeline.findings import Lesion, Outcome
+from pipeline.findings import ChangeKind, Lesion, Outcome
 
 OTHER_CAUSES = (
     "Besides metastases, its causes include renal osteodystrophy, "
@@ -83,7 +83,13 @@ def _span(values: Sequence[float], unit: str) -> str | None:
 def _focal(result: Result) -> Iterator[str]:
     findings, lesions = result.findings, [lesion for lesion in result.lesions if not lesion.diffuse]
     count = f"{'Also ' * (findings.pattern == 'diffuse')}{focal_count(findings)}"
-    if lesions and result.document.prior:
+    change = lesions[0].change if lesions else None
+    if len(lesions) == 1 and change and change.kind in (ChangeKind.NEW, ChangeKind.UNCHANGED):
+        stated = (
+            f"{count}, {change.kind} since {prior_date(result.document)}: {described(result, lesions[0])}."
+        )
+        yield listed(stated, remarks_on_it(lesions[0]), between=" ")
+    elif change:
         focal = replace(findings, lesions=tuple(lesions), comparison=None)  # Without the resolved.
         yield f"{count}, {involved_levels(lesions)}: {change_summary(result.document, focal)}."
         yield from change_impression.focal_changes(result)

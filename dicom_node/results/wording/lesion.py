@@ -179,12 +179,17 @@ def lesion_figures(findings: Findings, lesion: Lesion) -> str:
         return listed(None if involved is None else f"{share(involved)} of the vertebra", volume, mean)
     certainty = "added by the reader" if score is None else f"probability {percent(score)}"
     maximum = f"maximum {measured.max_hu:.0f} HU"
-    return listed(size(lesion), volume, mean, maximum, None if lesion.ivory else certainty)
+    return listed(size(lesion), volume, mean, maximum, certainty if has_probability(lesion) else None)
+
+
+def has_probability(lesion: Lesion) -> bool:
+    """False where a rule or the comparison made the mark, so that its score says nothing of it."""
+    return not (lesion.is_whole_vertebra or (lesion.change and lesion.change.marked_by_comparison))
 
 
 def probability(lesion: Lesion) -> str:
     """For a table's column."""
-    if lesion.is_whole_vertebra:
+    if not has_probability(lesion):
         return "-"
     return "added" if score_of(lesion) is None else percent(lesion.score)
 

@@ -167,6 +167,7 @@ class Builder:
             caveat=wording.brief_caveat(document.findings),
             examined=wording.levels_examined(document.findings),
             diffuse_in=wording.diffuse_levels(document.findings),
+            change=wording.brief_change(document),
             missing_images=" ".join(document.missing_images) or None,
             prior_study_uid=build.input.get("prior") and build.input["prior"]["study_uid"],
         )

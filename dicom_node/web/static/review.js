@@ -20,7 +20,7 @@ const scans = new Map();
 
 const pressed = (button) => button.ariaPressed === "true";
 const percent = (score) => (score >= 0.995 ? ">99%" : `${Math.round(100 * score)}%`);
-const lowest = Math.min(review.threshold, ...review.marks.map((mark) => mark.score ?? 1));
+const lowest = Math.min(review.threshold, ...review.marks.filter((mark) => mark.origin === "candidate").map((mark) => mark.score));
 const floor = () => lowest + (review.threshold - lowest) * (1 - $("floor").value / 100);
 const verdictOf = (mark) => (unsaved.has(mark.number) ? unsaved.get(mark.number).verdict : mark.verdict);
 const kindOf = (mark) => verdictOf(mark) ?? (mark.origin === "candidate" ? "candidate" : "undecided");
@@ -43,8 +43,9 @@ function row(mark) {
   const item = Object.assign(document.createElement("li"), { className: kindOf(mark), onclick: () => select(mark.number) });
   item.ariaCurrent = mark.number === selected;
   const sizes = [size.long_axis_mm, size.short_axis_mm, size.craniocaudal_mm].filter((mm) => mm !== null);
+  const byComparison = mark.origin === "reported" && mark.score < review.threshold;
   const figures = [
-    ...(mark.diffuse || mark.ivory ? [] : [mark.score === null ? "added" : percent(mark.score)]),
+    ...(mark.diffuse || mark.ivory || byComparison ? [] : [mark.score === null ? "added" : percent(mark.score)]),
     mark.diffuse ? `${size.volume_ml.toFixed(1)} ml` : `${sizes.map(Math.round).join(" × ")} mm`,
     `${mark.diffuse ? "mean " : ""}${Math.round(size.mean_hu)} HU`,
     ...mark.remarks,

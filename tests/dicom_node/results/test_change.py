@@ -103,7 +103,7 @@ def test_the_impression_puts_what_is_new_first_and_claims_no_response(long_scan,
             {"resolved": [T4], "unseen": [T1]},
             "No sclerotic lesion found in T1-sacrum; "
             "1 resolved since 2026-03-01; 1 earlier lesion not compared",
-            "none found in T1-sacrum, 1 resolved (report)",
+            "none found T1-sacrum, 1 resolved, see report",
         ),
         (
             "new unchanged larger unchanged",
@@ -122,6 +122,11 @@ def test_the_title_and_the_study_list_count_each_kind_of_change(long_scan, chang
     text = f"{wording.headline(result)} {wording.report_text(result)}"
     assert (wording.HEALING in text) == bool({"new", "larger"} & set(changes.split()))
     assert not re.search("progress|stable|RECIST|(partial|complete) response", text, re.IGNORECASE)
+
+
+def test_a_single_lesion_takes_one_line(long_scan):
+    line, *_ = wording.report_text(result_of(long_scan, comparing(long_scan, "new", focal=[T4]))).splitlines()
+    assert line.startswith("1 possible sclerotic lesion, new since 2026-03-01: T4, left body, 9 x 9 mm")
 
 
 def test_diffuse_sclerosis_changes_by_vertebra(long_scan):

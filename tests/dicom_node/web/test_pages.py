@@ -94,7 +94,7 @@ def test_new_csv_columns_come_after_the_released_ones(reader):
     assert ",".join(columns) == (
         "id,state,reason,outcome,lesions,caveat,instances,series_uid,study_uid,patient_id,patient_name,"
         "accession,study_date,modality,description,sender,received_at,model,result_id,signed_by,"
-        "examined,missing_images,shares_result_with,diffuse_in"
+        "examined,missing_images,shares_result_with,diffuse_in,change"
     )
 
 
