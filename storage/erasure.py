@@ -13,7 +13,19 @@ from storage.records import events
 from storage.records import results as result_rows
 from storage.records import studies as study_rows
 from storage.records.studies import StudyTags
-from storage.schema import builds, deliveries, instances, jobs, losses, results, series, studies
+from storage.schema import (
+    builds,
+    deliveries,
+    fetches,
+    instances,
+    jobs,
+    losses,
+    prior_queries,
+    pulls,
+    results,
+    series,
+    studies,
+)
 from storage.schema import events as event_rows
 
 
@@ -48,14 +60,23 @@ def studies_with_series(connection: Connection, series_uids: Collection[str]) ->
     return set(connection.scalars(query))
 
 
+def studies_compared_with(connection: Connection, study_uids: Collection[str]) -> set[str]:
+    query = select(studies.c.study_uid).select_from(results.join(series).join(studies))
+    return set(connection.scalars(query.where(results.c.prior_study_uid.in_(study_uids))))
+
+
 def studies_starting(connection: Connection, prefix: str) -> set[str]:
     return set(connection.scalars(select(studies.c.study_uid).where(studies.c.study_uid.startswith(prefix))))
 
 
-def lock(connection: Connection, study_uids: Collection[str]) -> list[int]:
-    """Lock the studies that exist, and return their IDs."""
-    query = select(studies.c.id).where(studies.c.study_uid.in_(study_uids)).order_by(studies.c.id)
-    return list(connection.scalars(query.with_for_update()))
+def lock(connection: Connection, study_uids: Collection[str]) -> dict[int, str]:
+    """Lock the studies that exist, and return their UIDs by ID."""
+    query = (
+        select(*studies.c["id", "study_uid"])
+        .where(studies.c.study_uid.in_(study_uids))
+        .order_by(studies.c.id)
+    )
+    return dict(connection.execute(query.with_for_update()).all())
 
 
 def is_building(connection: Connection, study_ids: Collection[int]) -> bool:
@@ -64,12 +85,17 @@ def is_building(connection: Connection, study_ids: Collection[int]) -> bool:
     return bool(connection.scalar(select(exists().where(series.c.study_id.in_(study_ids), *claimed))))
 
 
-def delete_instances(connection: Connection, study_id: int, doomed: Collection[Row]) -> Deleted:
-    """Delete instances of a locked study with all that was made from them, and the study if nothing is left.
+def delete_instances(connection: Connection, study_id: int, instance_rows: Collection[Row]) -> Deleted | None:
+    """Delete from a locked study these instances, and all that was made from them. None if it has neither.
+
+    The study goes too if nothing is left of it. Instances of other studies count only as its results' priors.
 
     Their files go to the trash. A job or a delivery that is under way finds that it has lost its lease.
     """
-    ids, series_ids = {row.id for row in doomed}, sorted({row.series_id for row in doomed})
+    ids, doomed = (
+        {row.id for row in instance_rows},
+        [row for row in instance_rows if row.study_id == study_id],
+    )
     for row in doomed:
         connection.execute(delete(instances).filter_by(id=row.id))
     empty = (series.c.study_id == study_id, ~exists().where(instances.c.series_id == series.c.id))
@@ -79,6 +105,8 @@ def delete_instances(connection: Connection, study_id: int, doomed: Collection[R
         for row in result_rows.results_of(connection, study_id)
         if row.series_id in emptied or _images_of(row) & ids
     ]
+    if not (series_ids := sorted({row.series_id for row in (*doomed, *made)})):
+        return None
     sent = select(*deliveries.c["destination", "offered", "state"])
     sent = sent.where(deliveries.c.result_id.in_([row.id for row in made]))
     destinations = {row.destination for row in connection.execute(sent) if row.offered or row.state == "sent"}
@@ -107,8 +135,40 @@ def delete_losses(connection: Connection, study_uids: Collection[str], names: Co
     connection.execute(delete(losses).where(theirs, no_study))
 
 
+def delete_requests(
+    connection: Connection,
+    patient_id: str,
+    study_uids: Collection[str],
+    accessions: Collection[str],
+    *,
+    id_is_shared: bool,
+) -> list[Row]:
+    """Delete the requests to archives that name the patient, and return the pulls and fetches among them.
+
+    Call this after deleting the studies. Requests name no issuer, so if the ID is also another patient's,
+    those that brought a study which is still here stay.
+    """
+    has_id = fetches.c.patient_id == patient_id
+    theirs = (has_id | fetches.c.study_uid.in_(study_uids)) & ~exists().where(
+        studies.c.study_uid == fetches.c.study_uid
+    )
+    gone = connection.execute(
+        delete(fetches).where(theirs if id_is_shared else theirs | has_id).returning(fetches)
+    ).all()
+    asked_by_id = pulls.c.patient_id == patient_id
+    found_them = pulls.c.id.in_({row.pull_id for row in gone} - {None}) | pulls.c.accession.in_(accessions)
+    theirs = (asked_by_id | (found_them & (pulls.c.accession != ""))) & ~exists().where(
+        fetches.c.pull_id == pulls.c.id
+    )
+    if not id_is_shared:
+        theirs |= asked_by_id
+        connection.execute(delete(prior_queries).filter_by(patient_id=patient_id))
+    return [*gone, *connection.execute(delete(pulls).where(theirs).returning(pulls))]
+
+
 def _images_of(result: Row) -> set[int]:
-    return {image for each in result.input["series"] for image in each["job_input"]["instance_ids"]}
+    read = [*result.input["series"], *(result.input.get("prior") or {}).get("series", ())]
+    return {image for each in read for image in each["job_input"]["instance_ids"]}
 
 
 def _mend(connection: Connection, study_id: int, gone: Collection[Row], result_ids: set[int]) -> None:
@@ -133,4 +193,8 @@ def _mend(connection: Connection, study_id: int, gone: Collection[Row], result_i
             series_rows.unsettle(connection, row.id)
     retired = connection.execute(select(studies.c.retired_identities).filter_by(id=study_id)).scalar_one()
     retired = sorted(set(retired) - {row.identity for row in gone})
-    connection.execute(update(studies).filter_by(id=study_id).values(retired_identities=retired, plan_at=NOW))
+    connection.execute(
+        update(studies)
+        .filter_by(id=study_id)
+        .values(retired_identities=retired, refused_priors={}, plan_at=NOW)
+    )

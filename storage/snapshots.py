@@ -10,7 +10,7 @@ from sqlalchemy import JSON, Connection, Table, column, delete, exists, func, in
 from storage.clock import NOW
 from storage.database import Database, sqlite_url
 from storage.queues import restored
-from storage.schema import credentials, metadata, nodes, series, studies, workers
+from storage.schema import credentials, fetches, metadata, nodes, prior_queries, series, studies, workers
 from storage.worklist import FINISHED, STATE
 
 _ROWS_AT_ONCE = 1000
@@ -62,8 +62,12 @@ def prepare_for_restart(connection: Connection) -> int:
     connection.execute(delete(nodes))
     connection.execute(delete(workers))
     unfinished = studies.c.id.in_(select(series.c.study_id).where(STATE.not_in(FINISHED)))
-    marked = update(studies).where(unfinished | studies.c.plan_at.is_not(None)).values(restored_at=NOW)
-    count = connection.execute(marked).rowcount
+    unfinished |= studies.c.plan_at.is_not(None)
+    # A prior that is still to come would revise a finished result.
+    for requests in (prior_queries, fetches):
+        awaited = series.c.patient_id.in_(select(requests.c.patient_id).filter_by(state="open"))
+        unfinished |= studies.c.seeks_prior & studies.c.id.in_(select(series.c.study_id).where(awaited))
+    count = connection.execute(update(studies).where(unfinished).values(restored_at=NOW)).rowcount
     restored.keep_back_waiting(connection)
     return count
 

@@ -85,9 +85,7 @@ def erase(
             held = holdings.survey(stores, patient, held.patient.issuer)
         report = erase.erase(stores, held, command_line_actor())
     if report.objects or report.requests:
-        typer.echo(
-            f"Erased {report.objects:,} objects and {report.results:,} results in {report.studies:,} studies."
-        )
+        typer.echo(f"Erased {report.counts}.")
     if report.destinations:
         typer.echo(f"Results have gone to {', '.join(sorted(report.destinations))}. Delete them there.")
     for note in report.notes:

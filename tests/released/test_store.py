@@ -6,11 +6,16 @@ from dicom_node.config.settings import Settings
 from dicom_node.runtime.stores import open_stores
 from dicom_node.service.check.result import Grade
 from dicom_node.service.check.verify import verify_store
+from dicom_node.service.maintenance.backup import back_up
+from dicom_node.service.maintenance.erase import erase
+from dicom_node.service.maintenance.holdings import survey
+from storage.records.audit import Actor
 from storage.retention import delete_other_objects
 from tests.released.stored import unpack
 from tests.storage.rows import entries, pass_time, table
 
 WEEK_S = 7 * 24 * 3600
+ADMINISTRATOR = Actor("ada", "command line")
 
 
 @pytest.fixture
@@ -42,3 +47,19 @@ def test_a_scouts_days_count_from_the_upgrade(stores):
     pass_time(stores.database, WEEK_S + 1)
     assert delete_other_objects(stores.database, WEEK_S) == scout.instances
     assert {row.series_id for row in table(stores.database, "instances") if not row.file} == {scout.id}
+
+
+def test_a_backup_has_every_file_even_those_that_no_row_lists(stores, tmp_path):
+    assert not back_up(stores, tmp_path / "backup", ADMINISTRATOR).unsound
+    assert files_in(tmp_path / "backup/store") == files_in(stores.files.root)
+    assert any(name.endswith("proposals.json") for name in files_in(stores.files.root))
+
+
+def test_erasing_each_patient_leaves_no_file(stores):
+    for patient_id in {entry.patient_id for entry in entries(stores.database)}:
+        assert not erase(stores, survey(stores, patient_id, None), ADMINISTRATOR).left
+    assert files_in(stores.files.root) == set() and table(stores.database, "studies") == []
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}

@@ -1,6 +1,7 @@
 """Deleting all that a node holds of a patient, but the audit trail. The node may run meanwhile."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -38,7 +39,12 @@ class Report:
     left: list[str] = field(default_factory=list)
     """What could not be deleted."""
     notes: list[str] = field(default_factory=list)
-    """Where copies may be, as far as this command cannot tell."""
+    """Where copies may be that this command can neither find nor rule out."""
+
+    @property
+    def counts(self) -> str:
+        requests = f", and {self.requests:,} requests to archives" if self.requests else ""
+        return f"{self.objects:,} objects and {self.results:,} results in {self.studies:,} studies{requests}"
 
 
 def erase(stores: Stores, holdings: Holdings, actor: Actor) -> Report:
@@ -65,42 +71,56 @@ def _delete_rows_and_entries(
     with stores.inbox.locked(), stores.database.writing() as connection:
         # An image may have been corrected from another study into one of these.
         study_uids |= erasure.studies_with_series(connection, {each.series_uid for each in found} - {""})
-        if erasure.is_building(connection, erasure.lock(connection, study_uids)):
+        locked = erasure.lock(connection, study_uids | erasure.studies_compared_with(connection, study_uids))
+        if erasure.is_building(connection, locked):
             return None
-        series_ids = _delete_rows(connection, holdings, study_uids, actor, report)
+        series_ids = _delete_rows(connection, holdings, locked, actor, report)
+        erasure.delete_losses(
+            connection, study_uids, {Path(each.key).stem for each in found if not each.is_readable}
+        )
+        _delete_requests(connection, holdings, study_uids, report)
         _delete_loose_files(stores, connection, holdings, report)
         if report.objects or report.requests:
             # The patient's ID is left out: the entries for the studies say whose they were.
-            counts = f"{report.studies} studies, {report.objects} objects, {report.results} results"
-            audit.record(connection, actor, "erased a patient", detail=counts)
+            audit.record(connection, actor, "erased a patient", detail=report.counts)
         trash.retry_refused(connection)
     return series_ids
 
 
 def _delete_rows(
-    connection: Connection, holdings: Holdings, study_uids: set[str], actor: Actor, report: Report
+    connection: Connection, holdings: Holdings, studies: Mapping[int, str], actor: Actor, report: Report
 ) -> list[int]:
-    rows = erasure.instances_in(connection, study_uids)
+    rows = erasure.instances_in(connection, list(studies.values()))
     unreadable = {each.key for each in holdings.found if not each.is_readable} - {""}
     doomed = instances_of(holdings.patient, rows, unreadable)
     series_ids = []
-    for study_id, study_uid in sorted({(row.study_id, row.study_uid) for row in doomed}):
-        deleted = erasure.delete_instances(
-            connection, study_id, [r for r in doomed if r.study_id == study_id]
-        )
-        audit.record(connection, actor, "erased a study", deleted.series_ids[0], study_uid=study_uid)
-        series_ids += deleted.series_ids
-        report.studies += 1
-        report.results += deleted.results
-        report.destinations |= deleted.destinations
+    for study_id, study_uid in studies.items():
+        if deleted := erasure.delete_instances(connection, study_id, doomed):
+            audit.record(connection, actor, "erased a study", deleted.series_ids[0], study_uid=study_uid)
+            series_ids += deleted.series_ids
+            report.studies += 1
+            report.results += deleted.results
+            report.destinations |= deleted.destinations
     report.objects += len(doomed)
     # What is left of a study is listed under the patient that it names.
     left = erasure.instances_in(connection, {row.study_uid for row in doomed})
     for row in {row.series_id: row for row in sorted(left, key=lambda row: row.current)}.values():
         if UNREADABLE not in row.header:
             erasure.relabel(connection, row, study_tags(Header.model_validate(row.header)))
-    erasure.delete_losses(connection, study_uids, {Path(key).stem for key in unreadable})
     return series_ids
+
+
+def _delete_requests(
+    connection: Connection, holdings: Holdings, study_uids: set[str], report: Report
+) -> None:
+    accessions = {each.who.accession_number for each in holdings.found}
+    shared = bool(holdings.other_issuers)
+    requests = erasure.delete_requests(
+        connection, holdings.patient.id, study_uids, accessions, id_is_shared=shared
+    )
+    report.requests = len(requests)
+    if any(row.claimed for row in requests):
+        report.left.append("an archive was just being asked for this patient, so more images may come")
 
 
 def _delete_loose_files(stores: Stores, connection: Connection, holdings: Holdings, report: Report) -> None:

@@ -1,18 +1,20 @@
 import os
 import stat
+from datetime import date
 
 import pytest
 from pydicom.uid import generate_uid
+from sqlalchemy import update
 
 from dicom_node.service.maintenance import backup
-from storage import retention
+from storage import retention, schema
 from storage.files import trash
-from storage.queues import deliveries
+from storage.queues import deliveries, fetches, pulls
 from storage.records import accounts
 from tests.console import add_user
 from tests.dicom_node.planning.bench import INCOMPLETE_S
 from tests.storage.rows import entries, pass_time, table
-from tests.tiny_ct import tiny_series
+from tests.tiny_ct import PATIENT, tiny_series
 
 
 @pytest.fixture
@@ -34,6 +36,8 @@ def test_a_private_backup_gives_back_every_row_and_file_in_either_kind_of_store(
     site.finish()
     site.sign_off(1)
     site.finish()
+    with site.database.writing() as connection:
+        pulls.add(connection, "pacs", pulls.Wanted(first_date=date.today()), deliver=False, user_name="ada")
     rows = site.rows("audit")
     folder.mkdir(0o755)
     umask = os.umask(0)
@@ -82,6 +86,16 @@ def test_a_restore_sends_no_result_of_unfinished_work_until_it_is_asked_for(new_
     with new.database.writing() as connection:
         deliveries.resend(connection, kept[2].id, kept[2].result_id, ["pacs"])
     assert new.deliver() == [kept[2].result_id]
+
+
+def test_a_finished_study_counts_as_unfinished_while_its_prior_is_to_come(new_site, site, tmp_path, folder):
+    site.send(tiny_series(tmp_path / "ct").files)
+    site.finish()
+    with site.database.writing() as connection:
+        connection.execute(update(schema.studies).values(seeks_prior=True))
+        fetches.enqueue_prior(connection, "pacs", "1.2", PATIENT["PatientID"], 0)
+    site.run("backup", folder)
+    assert "1 studies were unfinished" in new_site("new").run("restore", folder).stdout
 
 
 def test_a_backup_is_brought_up_to_date_and_never_takes_in_damage(site, tmp_path, folder):

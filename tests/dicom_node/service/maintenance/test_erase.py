@@ -1,8 +1,10 @@
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import pytest
 from pydicom.uid import generate_uid
+from sqlalchemy import update
 
 from dicom_node.intake.entry_contents import stored_key
 from dicom_node.intake.loss_notes import LostImage
@@ -12,7 +14,7 @@ from dicom_node.review.scan_cache import cache_folder
 from dicom_node.service.maintenance import erase
 from storage import database, schema
 from storage.files import trash
-from storage.queues import builds, jobs
+from storage.queues import builds, fetches, jobs, prior_queries, pulls
 from storage.queues.leases import LeaseLost
 from tests.dicom_node.planning.bench import INCOMPLETE_S
 from tests.dicom_node.service.maintenance.site import Site, traces
@@ -28,13 +30,22 @@ def contents(series):
     return [file.read_bytes() for file in series.files]
 
 
+def ask_archive(site, wanted, *found):
+    """A pull whose search has found these studies, each a UID and a patient ID."""
+    with site.database.writing() as connection:
+        pulls.add(connection, "pacs", wanted, deliver=False, user_name="ada")
+    pull = pulls.claim(site.database, 60)
+    with site.database.writing() as connection:
+        pulls.add_found(connection, pull, [("", *each) for each in found], searched_until=None, doubt=None)
+
+
 def row_keys(site):
     return {name: [row[0] for row in rows] for name, rows in site.rows("audit", "progress").items()}
 
 
 def test_every_table_goes_with_its_study_or_is_known_to_erase():
     """A new table that fails this must be added to `storage.erasure`, and to the next test."""
-    erased = {"studies", "losses", "trash"}
+    erased = {"studies", "losses", "trash", "pulls", "fetches"}
     without_patients = {"workers", "nodes", "progress", "users", "credentials"}
     for each in schema.metadata.sorted_tables:
         owners = {key.column.table.name for key in each.foreign_keys if not key.parent.nullable}
@@ -47,11 +58,13 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
     site, inbox = either_site, either_site.stores.inbox
     site.send(tiny_series(tmp_path / "other", **OTHER).files)
     site.finish()
+    uids = [generate_uid() for _ in range(6)]
+    ask_archive(site, pulls.Wanted(first_date=date.today()), ("1.1", OTHER["PatientID"]), (uids[5], ID))
     rows, stored = row_keys(site), site.stored()
+    rows["fetches"].remove(2)
 
-    uids = [generate_uid() for _ in range(5)]
     signed, unsent, queued, waiting, aside = (
-        tiny_series(tmp_path / uid, StudyInstanceUID=uid) for uid in uids
+        tiny_series(tmp_path / uid, StudyInstanceUID=uid) for uid in uids[:5]
     )
     site.send(signed.files)
     site.finish()
@@ -84,7 +97,18 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
         path.write_bytes(whole[:-20])
     (cached := cache_folder(site.stores.scratch, "results/some/", job.id)).mkdir()
     (cached / "hu.npy").write_text(ID)
-    everything = (*IDENTIFIERS, *uids, *(each.uid for each in (signed, unsent, queued, waiting, aside)))
+    ask_archive(site, pulls.Wanted(patient_id=ID), (uids[0], ID))
+    ask_archive(site, pulls.Wanted(accession=PATIENT["AccessionNumber"]))
+    ask_archive(site, pulls.Wanted(accession="ACC-NOT-YET-HERE"), (uids[5], ID))
+    with site.database.writing() as connection:
+        fetches.enqueue_prior(connection, "pacs", uids[5], ID, 0)
+        prior_queries.ask(connection, table(site.database, "studies")[1], ID, "20250101", "pacs")
+    everything = (
+        "ACC-NOT-YET-HERE",
+        *IDENTIFIERS,
+        *uids,
+        *(each.uid for each in (signed, unsent, queued, waiting, aside)),
+    )
     before = traces(site, *everything)
     assert {identifier for _, identifier in before} == set(everything)
 
@@ -92,7 +116,10 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
     assert "'Quixote^Alonso'" in shown.stdout and traces(site, *everything) == before
     erased = site.run("erase", "--patient", ID)
     assert erased.exit_code == 0, erased.output
-    assert "Erased 34 objects and 3 results in 4 studies" in erased.stdout and "gone to pacs" in erased.stdout
+    assert (
+        "Erased 34 objects and 3 results in 4 studies, and 7 requests" in erased.stdout
+        and "gone to pacs" in erased.stdout
+    )
     assert traces(site, *everything) == set()
     assert (row_keys(site), site.stored()) == (rows, stored)
     assert inbox.count_waiting() == 6
@@ -110,7 +137,12 @@ def test_the_id_must_be_exact_and_issuers_are_told_apart(site, tmp_path):
             tiny_series(tmp_path / f"by {issuer}", IssuerOfPatientID=issuer, StudyDescription=issuer).files
         )
 
+    ask_archive(
+        site, pulls.Wanted(patient_id=ID), *((row.study_uid, ID) for row in table(site.database, "studies"))
+    )
+
     def left():
+        assert len(table(site.database, "fetches")) == len(table(site.database, "studies"))
         return [row.description for row in table(site.database, "studies")]
 
     for inexact in (ID[:-1], ID.lower(), "ID-3141_", "%"):
@@ -163,6 +195,28 @@ def test_another_patients_images_in_the_same_study_stay(site, tmp_path, same_ser
     site.finish()
     (job,) = entries(site.database)
     assert (job.patient_id, job.instances, job.state) == (OTHER["PatientID"], 6, "done")
+
+
+def test_another_patients_result_that_shows_ours_as_its_prior_is_made_again(site, tmp_path):
+    """As when the prior was corrected to our patient only after the comparison."""
+    site.send(tiny_series(tmp_path / "ours").files)
+    site.send(tiny_series(tmp_path / "other", **OTHER).files)
+    site.finish()
+    study = table(site.database, "studies")[0]
+    ours, others = sorted(table(site.database, "results"), key=lambda row: row.series_id)
+    compared = {"prior_study_uid": study.study_uid, "input": others.input | {"prior": ours.input}}
+    with site.database.writing() as connection:
+        connection.execute(update(schema.results).filter_by(id=others.id).values(compared))
+    assert "2 results" in site.run("erase", "--patient", ID).stdout
+    assert traces(site, *IDENTIFIERS, study.study_uid) == set() and len(site.stored()) == 6
+    assert len(site.finish()) == 1 and site.states() == ["done"]
+
+
+def test_a_fetch_that_is_under_way_is_reported(site):
+    ask_archive(site, pulls.Wanted(patient_id=ID), ("1.2", ID))
+    assert fetches.claim(site.database, 60)
+    erased = site.run("erase", "--patient", ID)
+    assert erased.exit_code == 1 and "more images may come" in erased.output
 
 
 def test_a_worker_whose_job_was_erased_cannot_finish_the_next_patients_job(site, tmp_path):
