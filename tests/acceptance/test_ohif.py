@@ -3,6 +3,7 @@
 The screenshots are left in pytest's temporary folder; choose it with --basetemp to look at them.
 """
 
+import re
 from io import BytesIO
 
 import numpy as np
@@ -12,11 +13,13 @@ from PIL import Image
 
 from dicom_node.results.pictures.canvas import AMBER, BLUE
 from tests.dicom_node.results.examples import items_named
+from tests.dicom_node.results.validators import dciodvfy_errors, pixelmed_errors
 from tests.peers.network import private_network, wait_for
 from tests.peers.ohif import ohif
 from tests.peers.orthanc import DICOMWEB_PLUGIN, Orthanc
-from tests.running_node import RunningNode
+from tests.running_node import RunningNode, destination
 from tests.shared_ct import SHARED_CT, needs_shared_ct
+from tests.tiny_ct import Series
 
 pytestmark = needs_shared_ct
 
@@ -29,17 +32,28 @@ REPORTED = """() => services.displaySetService.getActiveDisplaySets().find(set =
 BOXES = "() => services.measurementService.getMeasurements().map(each => each.points)"
 
 
+def files_of(name):
+    return sorted((SHARED_CT / name).iterdir())
+
+
 @pytest.fixture(scope="module")
 def pacs(tmp_path_factory):
-    """The viewer and the Orthanc, which holds a real spine and a head phantom, and the results of both."""
+    """The viewer and the Orthanc, which holds a real spine and a head phantom, and the results of both.
+
+    It also holds the spine's real prior, and a stranger's later scan that is filed under the same ID.
+    """
     folder = tmp_path_factory.mktemp("pacs")
+    misfiled = {"PatientID": "HCC_009", "StudyDate": "19980301", "PatientBirthDate": "", "PatientSex": ""}
+    stranger = Series("", files_of("scans/cptac-pda-00189")).edited(folder / "stranger", **misfiled)
     with private_network(), Orthanc(folder / "orthanc", Plugins=[DICOMWEB_PLUGIN]) as orthanc:
-        with RunningNode(folder / "node", "--send-to", orthanc.address) as node:
-            for name in ("scans/hcc-009", "odd/tilted-phantom"):
-                files = sorted((SHARED_CT / name).iterdir())
+        orthanc.upload([*files_of("second-scans/hcc-009"), *stranger.files])
+        peers = {"pacs": destination(orthanc, "ORTHANC", may_send=True)}
+        with RunningNode(folder / "node", peers=peers, priors={"archives": ["pacs"], "wait_s": 600}) as node:
+            for files in map(files_of, ("odd/tilted-phantom", "scans/hcc-009")):
                 orthanc.push(orthanc.upload(files), node.port)
                 node.await_job(pydicom.dcmread(files[0]).SeriesInstanceUID, instances=len(files))
-            wait_for(lambda: len(orthanc.datasets("SR")) == 2, "both reports")
+            assert sorted(job.study_date for job in node.jobs(state="prior")) == ["19980215", "19980301"]
+            assert not any(word in node.log.read_text() for word in ("HCC_009", "1998-0", '"error"'))
         with ohif(orthanc) as show:
             yield show, orthanc
 
@@ -61,6 +75,20 @@ def await_colours(page, colours, least, screenshot):
     wait_for(shown, f"{colours} in the viewport")
 
 
+def test_the_one_result_is_compared_with_the_fetched_prior_and_is_valid(pacs, tmp_path):
+    _, orthanc = pacs
+    report = report_of(orthanc, analysed=True)
+    assert "unchanged since 1998-02-15" in report.SeriesDescription
+    said = " ".join(element.value for element in report.iterall() if element.keyword == "TextValue")
+    assert re.search(r"The CT of 1998-03-01 was not used, as [^.]*(bones|person)", said)
+    ours = [each for modality in ("SEG", "SR", "OT") for each in orthanc.datasets(modality)]
+    assert not {each.StudyDate for each in ours} & {"19980215", "19980301"}
+    for dataset in (each for each in ours if each.StudyInstanceUID == report.StudyInstanceUID):
+        dataset.save_as(path := tmp_path / f"{dataset.Modality}.dcm")
+        assert dciodvfy_errors(path) == []
+    assert pixelmed_errors(tmp_path / "SR.dcm") == []
+
+
 def test_the_seg_is_shown_on_the_lesions(pacs, tmp_path):
     show, orthanc = pacs
     (seg,) = orthanc.datasets("SEG")
@@ -69,6 +97,7 @@ def test_the_seg_is_shown_on_the_lesions(pacs, tmp_path):
     page.wait_for_selector("[data-cy=yes-hydrate-btn]", state="detached")
     await_colours(page, [AMBER, BLUE], 10, tmp_path / "seg.png")
     labels, centres = zip(*page.evaluate(SEGMENTS), strict=True)
+    assert any("unchanged" in label for label in labels)
     assert list(labels) == [segment.SegmentLabel for segment in seg.SegmentSequence]
     assert np.linalg.norm(np.subtract(centres, HCC_009_FOCUS_LPS_MM), axis=1).min() < 5
 

@@ -12,10 +12,12 @@ import httpx
 import pytest
 from PIL import Image
 
+from tests.peers import dcmtk
 from tests.peers.network import private_network
 from tests.peers.postgresql import PostgreSQL
 from tests.released.stored import RECORDED, current_objects, recorded_jobs
 from tests.released.upgraded_node import WAITING, digests, upgraded_node
+from tests.scan_copies import copy_as_study
 
 AT_REST = ("delivered", "signed", "draft", "two-series", "revised", "not-analysed", "scout", "unsigned")
 SIGNED = [job for job in RECORDED["jobs"] if job["signed_by"]]
@@ -239,6 +241,18 @@ def test_the_result_that_waited_for_sign_off_goes_out_once_signed(node):
     assert report.VerificationFlag == "VERIFIED"
     assert "PredecessorDocumentsSequence" not in report, "no destination ever had the unsigned result"
     assert len(tracking_uids(report)) == len(lesions)
+
+
+def test_a_released_result_serves_as_a_prior_and_is_not_sent_again(node, tmp_path):
+    [job] = recorded_jobs("signed")
+    (copy,) = copy_as_study((node.node.data.parent / "phantom/dicom").iterdir(), tmp_path / "copy").series
+    later = copy.edited(tmp_path / "later", PatientID="signed", StudyDate="20270601")
+    files = len(node.pacs.files())
+    dcmtk.push(node.node.port, later.files)
+    node.node.await_job(later.uid, instances=len(later.files))
+    report = report_among(node.sent_since(files))
+    assert "unchanged since 2027-01-02" in report.SeriesDescription
+    assert tracking_uids(report) & {each["tracking_uid"] for each in released_findings(job)["lesions"]}
 
 
 def test_the_password_logs_in(node):
