@@ -51,6 +51,8 @@ def pull(
     with connect(database, writing=True) as connection:
         progress = start_pull(connection, settings, command_line_actor(), peer, wanted, deliver=send)
         is_running = bool(live_workers(connection))
+    if not is_running:
+        typer.echo("Note: no worker is running. The pull starts with `spinecad serve`.", err=True)
     progress = _follow(database, progress, to_the_end=wait) if wait or is_running else progress
     typer.echo(_describe(progress))
     if not progress.has_ended:

@@ -31,6 +31,7 @@ from storage.queues.fetches import FOR_A_PRIOR, GIVE_UP_ON_PRIOR_S
 from storage.queues.leases import Lease, LeaseLost
 from storage.queues.priority import priorities_in_work
 from storage.queues.pulls import Wanted
+from storage.records.studies import PRIOR_WITHIN_STUDIES
 
 log = structlog.get_logger()
 
@@ -39,8 +40,6 @@ TRIES = 8
 DAYS_AT_ONCE = 31
 """How much of a backfill is searched in one step, which a restart would have to repeat."""
 _POLL_S = 0.5
-# Enough for the studies that headers alone rule out, and the most that `priors.tries` allows.
-_MOST_PRIORS = 50
 # Images in the inbox are indexed in turn, so a live study would wait behind them.
 _QUIET_INBOX = 50
 
@@ -139,7 +138,7 @@ class Retriever:
         day_before = date.fromisoformat(query.before_date) - timedelta(1)
         with open_archive(self._settings, query.archive) as archive:
             found = find_ct_studies(archive, Wanted(patient_id=query.patient_id, last_date=day_before))
-            latest = islice(reversed(found.studies), _MOST_PRIORS)
+            latest = islice(reversed(found.studies), PRIOR_WITHIN_STUDIES)
             return [each for each in latest if each.modalities or list_ct_series(archive, each.study_uid)]
 
     def _fetch(self, *where: ColumnElement[bool]) -> bool:

@@ -200,7 +200,9 @@ class PriorChooser:
             # Nothing is fetched for a scan that turns out to show no spine.
             if search.is_analysed:
                 patient_id = search.wanted.patient_id
-                fetches.enqueue_prior(self.connection, query.archive, earlier.uid, patient_id, priority)
+                fetches.enqueue_prior(
+                    self.connection, query.archive, earlier.uid, patient_id, priority, earlier.date
+                )
             return Coming(query.archive)
         if earlier.series:
             state = state_in_node(self.connection, earlier.series)

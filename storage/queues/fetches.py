@@ -25,10 +25,10 @@ def fetches_of(connection: Connection, study_uid: str) -> list[Row]:
 
 
 def enqueue_prior(
-    connection: Connection, archive: str, study_uid: str, patient_id: str, priority: int
+    connection: Connection, archive: str, study_uid: str, patient_id: str, priority: int, study_date: str = ""
 ) -> None:
     values = {"archive": archive, "study_uid": study_uid, "patient_id": patient_id, "priority": priority}
-    connection.execute(insert(fetches).values(**values, **archive_requests.fresh()))
+    connection.execute(insert(fetches).values(**values, study_date=study_date, **archive_requests.fresh()))
 
 
 def hasten(connection: Connection, fetch: Row, priority: int) -> None:
@@ -103,6 +103,8 @@ def _before_the_end(connection: Connection, fetch: Row) -> None:
     if study_id := connection.scalar(select(studies.c.id).filter_by(study_uid=fetch.study_uid)):
         study_rows.replan(connection, study_id)
     if fetch.pull_id is None:
-        study_rows.replan_seeking(connection, [fetch.patient_id], "", within_s=3 * GIVE_UP_ON_PRIOR_S)
+        study_rows.replan_seeking(
+            connection, [fetch.patient_id], fetch.study_date, within_s=3 * GIVE_UP_ON_PRIOR_S
+        )
     moved = update(fetches).where(lease_of(fetch).row, fetches.c.moved_until.is_not(None))
     connection.execute(moved.values(moved_until=NOW + LATE_IMAGES_S))

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, select, update
 
 from storage.records import events
+from storage.records.studies import PRIOR_WITHIN_STUDIES
 from storage.schema import instances, prior_queries, series, studies
 
 
@@ -22,7 +23,7 @@ class Refusal:
 
 
 def earlier_ct(connection: Connection, study_id: int, patient_id: str, before_date: str) -> list[list[Row]]:
-    """The CT series of each other study with this patient ID, with `study_uid` and `priority`."""
+    """The CT series of the patient ID's latest other studies, with `study_uid` and `priority`."""
     query = (
         select(series, *studies.c["study_uid", "priority"])
         .join(studies)
@@ -31,9 +32,9 @@ def earlier_ct(connection: Connection, study_id: int, patient_id: str, before_da
         .where(series.c.study_date != "", series.c.study_date < before_date)
     )
     by_study = defaultdict(list)
-    for row in connection.execute(query.order_by(series.c.id)):
+    for row in connection.execute(query.order_by(series.c.study_date.desc(), series.c.id)):
         by_study[row.study_id].append(row)
-    return list(by_study.values())
+    return list(by_study.values())[:PRIOR_WITHIN_STUDIES]
 
 
 def any_header(connection: Connection, series_id: int) -> dict[str, Any]:

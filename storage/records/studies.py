@@ -12,6 +12,8 @@ from storage.clock import NOW
 from storage.records import events, progress
 from storage.schema import instances, results, series, studies
 
+PRIOR_WITHIN_STUDIES = 30
+"""How many of a patient's CT studies back a prior may lie. Anonymisers can give thousands the same ID."""
 _NOT_PLANNED = "its study cannot be planned: see the node's log"
 
 
@@ -75,9 +77,13 @@ def replan(connection: Connection, study_id: int) -> None:
 def replan_seeking(
     connection: Connection, patient_ids: Collection[str], after_date: str, within_s: float
 ) -> None:
-    """Have the patients' studies planned that take a prior, are after this date, and changed so recently."""
-    later = select(series.c.study_id).where(
-        series.c.patient_id.in_(patient_ids), series.c.study_date > after_date
+    """Have the patients' next studies after this date planned, if they seek a prior and are so young."""
+    later = (
+        select(series.c.study_id)
+        .where(series.c.patient_id.in_(patient_ids), series.c.study_date > after_date, series.c.has_ct)
+        .group_by(series.c.study_id)
+        .order_by(func.min(series.c.study_date))
+        .limit(PRIOR_WITHIN_STUDIES)
     )
     seeking = update(studies).where(studies.c.id.in_(later), studies.c.seeks_prior)
     connection.execute(seeking.where(studies.c.changed_at > NOW - within_s).values(plan_at=NOW))
@@ -137,8 +143,8 @@ def delay_if_due(connection: Connection, study_id: int, after_s: float) -> None:
 
 
 def due_for_planning(connection: Connection, limit: int = 50) -> list[int]:
-    query = select(studies.c.id).where(studies.c.plan_at <= NOW).order_by(studies.c.plan_at)
-    return list(connection.scalars(query.limit(limit)))
+    query = select(studies.c.id).where(studies.c.plan_at <= NOW)
+    return list(connection.scalars(query.order_by(*studies.c["priority", "plan_at"]).limit(limit)))
 
 
 def get_series(connection: Connection, series_id: int) -> Row:

@@ -41,6 +41,7 @@ def test_a_study_is_pulled_from_orthanc_and_its_result_is_stored_confirmed_and_t
                 "STOW-RS to orthanc",
                 "commitment by orthanc",
                 "commitment for orthanc",
+                "retrieval from orthanc",
                 "HL7 to ris",
                 "webhook alerts",
             ):

@@ -47,7 +47,7 @@ def pacs(tmp_path_factory):
     stranger = Series("", files_of("scans/cptac-pda-00189")).edited(folder / "stranger", **misfiled)
     with private_network(), Orthanc(folder / "orthanc", Plugins=[DICOMWEB_PLUGIN]) as orthanc:
         orthanc.upload([*files_of("second-scans/hcc-009"), *stranger.files])
-        peers = {"pacs": destination(orthanc, "ORTHANC", may_send=True)}
+        peers = {"pacs": destination(orthanc, "ORTHANC", may_send=True, outcomes=["findings", "no_spine"])}
         with RunningNode(folder / "node", peers=peers, priors={"archives": ["pacs"], "wait_s": 600}) as node:
             for files in map(files_of, ("odd/tilted-phantom", "scans/hcc-009")):
                 orthanc.push(orthanc.upload(files), node.port)
@@ -111,7 +111,10 @@ def test_the_reports_measurements_are_listed_and_its_boxes_lie_on_the_lesions(pa
     listed = {
         name: {each["label"]: each["value"] for each in labels} for name, labels in page.evaluate(REPORTED)
     }
-    volumes = [float(item.MeasuredValueSequence[0].NumericValue) for item in items_named(report, "Volume")]
+    measured = (
+        item for group in items_named(report, "Measurement Group") for item in items_named(group, "Volume")
+    )
+    volumes = [float(item.MeasuredValueSequence[0].NumericValue) for item in measured]
     assert list(listed) == [f"Lesion {number + 1}" for number in range(len(volumes))]
     for values, volume_ml in zip(listed.values(), volumes, strict=True):
         assert float(values["Volume"].removesuffix(" cm3")) == pytest.approx(volume_ml, abs=0.006)

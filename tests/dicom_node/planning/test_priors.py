@@ -9,7 +9,7 @@ from dicom_node.reading.headers.header import Identity
 from storage import retention
 from storage.queues import builds, failures, fetches, jobs, prior_queries, pulls
 from storage.queues.pulls import Wanted
-from tests.dicom_node.planning.bench import INCOMPLETE_S, PACS, WHOLE_S, Bench
+from tests.dicom_node.planning.bench import INCOMPLETE_S, WHOLE_S, Bench
 from tests.storage.rows import MODEL_CONFIG, entries, table
 from tests.tiny_ct import PATIENT, tiny_series
 
@@ -20,8 +20,8 @@ JAN, FEB, MAR, APR = "20250101", "20250201", "20250301", "20250401"
 class Site(Bench):
     """Studies are named by their dates."""
 
-    def __init__(self, folder, **priors):
-        super().__init__(folder / "data", peers={"pacs": PACS}, priors={"wait_s": WAIT_S, **priors})
+    def __init__(self, folder, database=None, **priors):
+        super().__init__(folder / "data", database=database, priors={"wait_s": WAIT_S, **priors})
         self.folder, self.scans = folder, {}
 
     def scan(self, date, **attributes):
@@ -54,13 +54,13 @@ class Site(Bench):
             prior_queries.finish(connection, query, found)
         self.wait(0)
 
-    def fetch(self, reason=None):
+    def fetch(self, reason=None, *, by_move=False):
         """Do the next fetch. Returns its date, and the dates of the results that are then sent."""
         fetch = fetches.claim(self.database, 60)
         date = fetch.study_uid[-8:]
         with self.database.writing() as connection:
-            fetches.note_start(connection, fetch, by_move=False)
-        self.send(self.scan(date).files, fetched=True)
+            fetches.note_start(connection, fetch, by_move=by_move)
+        self.send(self.scan(date).files, fetched=not by_move)
         with self.database.writing() as connection:
             fetches.finish(connection, fetch)
         self.wait(WHOLE_S)
@@ -88,6 +88,13 @@ class Site(Bench):
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def on_postgresql(tmp_path, postgresql):
+    site = Site(tmp_path, postgresql.new_database(), archives=["pacs"])
+    yield site
+    site.database.close()
 
 
 @pytest.fixture
@@ -218,8 +225,9 @@ def test_retention_keeps_the_prior_of_a_young_study_and_revises_nothing_when_it_
     assert site.prior_of(FEB) == JAN
 
 
-def test_a_fetched_prior_gets_no_result_until_it_is_sent(with_archive):
-    site = with_archive
+@pytest.mark.parametrize("which", ["with_archive", "on_postgresql"])
+def test_a_fetched_prior_gets_no_result_until_it_is_sent(request, which):
+    site = request.getfixturevalue(which)
     assert site.push(FEB) == []
     assert (site.entry(FEB).state, site.entry(FEB).reason.split(";")[0]) == (
         "queued",
@@ -235,6 +243,24 @@ def test_a_fetched_prior_gets_no_result_until_it_is_sent(with_archive):
     assert site.work() == [JAN]
     assert (site.entry(JAN).state, site.entry(JAN).sender) == ("done", "CT1")
     assert site.is_at_rest()
+    assert retention.delete_finished(site.database, 50) == 2
+
+
+def test_a_move_whose_images_name_no_originator_is_told_from_a_push_by_the_time(with_archive):
+    site = with_archive
+    site.push(FEB)
+    site.answer(JAN)
+    assert site.fetch(by_move=True) == (JAN, [FEB])
+    site.wait(fetches.LATE_IMAGES_S)
+    site.push(JAN)
+    site.answer()
+    assert site.work() == [JAN]
+
+
+def test_images_that_claim_to_be_fetched_and_were_not_asked_for_get_a_result(site):
+    site.send(site.scan(JAN).files, fetched=True)
+    site.wait(WHOLE_S)
+    assert site.work() == [JAN]
 
 
 def test_nothing_is_fetched_for_a_scan_with_no_spine_or_of_a_stranger(with_archive):
