@@ -71,12 +71,8 @@ def studies_starting(connection: Connection, prefix: str) -> set[str]:
 
 def lock(connection: Connection, study_uids: Collection[str]) -> dict[int, str]:
     """Lock the studies that exist, and return their UIDs by ID."""
-    query = (
-        select(*studies.c["id", "study_uid"])
-        .where(studies.c.study_uid.in_(study_uids))
-        .order_by(studies.c.id)
-    )
-    return dict(connection.execute(query.with_for_update()).all())
+    query = select(*studies.c["id", "study_uid"]).where(studies.c.study_uid.in_(study_uids))
+    return dict(connection.execute(query.order_by(studies.c.id).with_for_update()).all())
 
 
 def is_building(connection: Connection, study_ids: Collection[int]) -> bool:
@@ -89,13 +85,10 @@ def delete_instances(connection: Connection, study_id: int, instance_rows: Colle
     """Delete from a locked study these instances, and all that was made from them. None if it has neither.
 
     The study goes too if nothing is left of it. Instances of other studies count only as its results' priors.
-
-    Their files go to the trash. A job or a delivery that is under way finds that it has lost its lease.
+    Files go to the trash. A job or a delivery that is under way finds that it has lost its lease.
     """
-    ids, doomed = (
-        {row.id for row in instance_rows},
-        [row for row in instance_rows if row.study_id == study_id],
-    )
+    ids = {row.id for row in instance_rows}
+    doomed = [row for row in instance_rows if row.study_id == study_id]
     for row in doomed:
         connection.execute(delete(instances).filter_by(id=row.id))
     empty = (series.c.study_id == study_id, ~exists().where(instances.c.series_id == series.c.id))
@@ -148,22 +141,20 @@ def delete_requests(
     Call this after deleting the studies. Requests name no issuer, so if the ID is also another patient's,
     those that brought a study which is still here stay.
     """
-    has_id = fetches.c.patient_id == patient_id
-    theirs = (has_id | fetches.c.study_uid.in_(study_uids)) & ~exists().where(
-        studies.c.study_uid == fetches.c.study_uid
-    )
-    gone = connection.execute(
-        delete(fetches).where(theirs if id_is_shared else theirs | has_id).returning(fetches)
-    ).all()
-    asked_by_id = pulls.c.patient_id == patient_id
-    found_them = pulls.c.id.in_({row.pull_id for row in gone} - {None}) | pulls.c.accession.in_(accessions)
-    theirs = (asked_by_id | (found_them & (pulls.c.accession != ""))) & ~exists().where(
-        fetches.c.pull_id == pulls.c.id
-    )
+    fetched_by_id, pulled_by_id = fetches.c.patient_id == patient_id, pulls.c.patient_id == patient_id
+    not_here = ~exists().where(studies.c.study_uid == fetches.c.study_uid)
+    their_fetches = (fetched_by_id | fetches.c.study_uid.in_(study_uids)) & not_here
     if not id_is_shared:
-        theirs |= asked_by_id
+        their_fetches |= fetched_by_id
+    gone = connection.execute(delete(fetches).where(their_fetches).returning(fetches)).all()
+
+    found_them = pulls.c.id.in_({row.pull_id for row in gone} - {None}) | pulls.c.accession.in_(accessions)
+    by_accession = found_them & (pulls.c.accession != "")
+    their_pulls = (pulled_by_id | by_accession) & ~exists().where(fetches.c.pull_id == pulls.c.id)
+    if not id_is_shared:
+        their_pulls |= pulled_by_id
         connection.execute(delete(prior_queries).filter_by(patient_id=patient_id))
-    return [*gone, *connection.execute(delete(pulls).where(theirs).returning(pulls))]
+    return [*gone, *connection.execute(delete(pulls).where(their_pulls).returning(pulls))]
 
 
 def _images_of(result: Row) -> set[int]:
@@ -193,8 +184,5 @@ def _mend(connection: Connection, study_id: int, gone: Collection[Row], result_i
             series_rows.unsettle(connection, row.id)
     retired = connection.execute(select(studies.c.retired_identities).filter_by(id=study_id)).scalar_one()
     retired = sorted(set(retired) - {row.identity for row in gone})
-    connection.execute(
-        update(studies)
-        .filter_by(id=study_id)
-        .values(retired_identities=retired, refused_priors={}, plan_at=NOW)
-    )
+    study = update(studies).filter_by(id=study_id)
+    connection.execute(study.values(retired_identities=retired, refused_priors={}, plan_at=NOW))

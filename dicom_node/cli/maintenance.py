@@ -80,9 +80,9 @@ def erase(
         _show(held)
         if dry_run:
             return
-        if held.found and not yes and sys.stdin.isatty():
-            typer.confirm("Delete all this, for good?", abort=True)
-            held = holdings.survey(stores, patient, held.patient.issuer)
+        if not yes and sys.stdin.isatty():
+            typer.confirm("Erase this patient, for good?", abort=True)
+            held = holdings.survey(stores, patient, held.patient.issuer if held.found else issuer)
         report = erase.erase(stores, held, command_line_actor())
     if report.objects or report.requests:
         typer.echo(f"Erased {report.counts}.")

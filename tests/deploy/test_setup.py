@@ -65,6 +65,9 @@ def indexes(tmp_path):
 
 
 def test_it_says_which_compiler_is_missing_and_then_installs_the_cpu_build_of_torch(tmp_path, indexes):
+    python = find_program("python3.11", "/usr/bin")
+    if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode:
+        pytest.skip("python3-venv is not installed")
     project, pypi, pytorch = tmp_path / "project", tmp_path / "pypi", tmp_path / "pytorch"
     (project / "scripts").mkdir(parents=True)
     shutil.copy(ROOT / "scripts/setup", project / "scripts")
@@ -80,7 +83,7 @@ def test_it_says_which_compiler_is_missing_and_then_installs_the_cpu_build_of_to
     (no_gpu / "nvidia-smi").symlink_to(shutil.which("false"))
     environment = {
         "PATH": f"{no_gpu}:/usr/bin:/bin",
-        "PYTHON": find_program("python3.11", "/usr/bin"),
+        "PYTHON": python,
         "CXX": "no-such-compiler",
         "PIP_CONFIG_FILE": os.devnull,
         "PIP_INDEX_URL": f"{indexes}/pypi",

@@ -75,9 +75,8 @@ def _delete_rows_and_entries(
         if erasure.is_building(connection, locked):
             return None
         series_ids = _delete_rows(connection, holdings, locked, actor, report)
-        erasure.delete_losses(
-            connection, study_uids, {Path(each.key).stem for each in found if not each.is_readable}
-        )
+        unreadable_names = {Path(each.key).stem for each in found if not each.is_readable}
+        erasure.delete_losses(connection, study_uids, unreadable_names)
         _delete_requests(connection, holdings, study_uids, report)
         _delete_loose_files(stores, connection, holdings, report)
         if report.objects or report.requests:
@@ -173,9 +172,8 @@ def _compact(stores: Stores, report: Report) -> None:
         why = "rewriting it needs free space of twice its size"
     else:
         try:
-            why = (
-                None if database.compact(stores.scratch) else "another program is in the middle of reading it"
-            )
+            if not database.compact(stores.scratch):
+                why = "another program is in the middle of reading it"
         except UNAVAILABLE as error:
             why = outage(error)
     if why:

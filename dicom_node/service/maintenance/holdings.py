@@ -85,7 +85,8 @@ def instances_of(patient: Patient, rows: Sequence[Row], unreadable: Collection[s
     named = [row for row in rows if patient.is_named_by(_identity(row.header)) or row.file in unreadable]
     # An image that was corrected to this patient was theirs before, too.
     images = {(row.series_uid, row.sop_uid) for row in named if row.current}
-    ids = {row.id for row in named} | {row.id for row in rows if (row.series_uid, row.sop_uid) in images}
+    earlier = [row for row in rows if not row.current and (row.series_uid, row.sop_uid) in images]
+    ids = {row.id for row in (*named, *earlier)}
     # So is an object that names nobody, if it lies in a study in which nobody else is left.
     shared = {row.study_id for row in rows if row.id not in ids and _identity(row.header).patient_id}
     alone = {row.study_id for row in rows if row.id in ids and UNREADABLE not in row.header} - shared
