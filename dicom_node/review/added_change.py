@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicom_node.results.document.prior import Prior
+from dicom_node.results.document.result_document import lies_at
 from dicom_node.results.pictures.reformats import sample
 from pipeline.comparison import AnalysedScan, compare
 from pipeline.findings import Change, ChangeKind, Findings, Lesion
@@ -39,6 +40,6 @@ def change_of_added(volume: Volume, findings: Findings, lesion: Lesion, prior: P
         for number, old in prior.lesions.items()
         if change.kind is not ChangeKind.NEW
         and old.series_index == registration.prior_series
-        and lesion.outline.holds(volume.geometry.to_index(registration.from_prior([old.centre_lps_mm]))).all()
+        and lies_at(lesion, findings, registration.from_prior(old.centre_lps_mm))
     )
     return replace(change, registration=registration, prior_number=next(numbers, None))

@@ -59,7 +59,10 @@ def written_date(date: str) -> str:
     return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
 
 
+def name_prior(study_date: str) -> str:
+    return f"the CT of {written_date(study_date)}" if study_date else "the prior CT"
+
+
 def why_not_used(study_date: str, because: str) -> str:
     """The phrase that says why an earlier scan is not the prior."""
-    date = written_date(study_date)
-    return f"{f'the CT of {date}' if date else 'the prior CT'} was not used, as {because}"
+    return f"{name_prior(study_date)} was not used, as {because}"

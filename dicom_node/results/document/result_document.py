@@ -21,7 +21,8 @@ from dicom_node.results.document import findings_codec as codec
 from dicom_node.results.document.patient_and_study import StudyAttributes, identity_of
 from dicom_node.results.document.prior import Prior
 from dicom_node.results.document.uids import uid_from
-from pipeline.findings import ChangeKind, Findings, NotExamined, Outcome, ResolvedLesion
+from pipeline.findings import ChangeKind, Findings, Lesion, NotExamined, Outcome, ResolvedLesion
+from pipeline.imaging.geometry import Floats
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.study.alignment import Alignment, may_overlap
 from pipeline.study.lesions import SLACK_MM, StudyLesion, head_to_feet, numbered, points_of, slice_step_mm
@@ -256,8 +257,7 @@ class ResultDocument:
         for lesion in self.lesions:
             other, findings = self.alignments[lesion.series_index], self.series[lesion.series_index].findings
             centre = np.add(resolved.centre_lps_mm, own.offset_lps_mm) - other.offset_lps_mm
-            away_mm = np.linalg.norm(points_of(lesion, findings) - centre, axis=1).min()
-            if own.group == other.group and away_mm <= max(SLACK_MM, slice_step_mm(findings)):
+            if own.group == other.group and lies_at(lesion, findings, centre):
                 return True
         return False
 
@@ -323,6 +323,12 @@ def in_reading_order(lesions: Iterable[StudyLesion], alignments: Sequence[Alignm
         return lesion.diffuse, list(ChangeKind).index(change.kind) if change else 0
 
     return sorted(head_to_feet(lesions, alignments), key=rank)
+
+
+def lies_at(lesion: Lesion, findings: Findings, point_lps_mm: Floats) -> bool:
+    """Whether a lesion's outline comes as near to a point of its series as two scans can be aligned."""
+    away_mm = np.linalg.norm(points_of(lesion, findings) - point_lps_mm, axis=1).min()
+    return bool(away_mm <= max(SLACK_MM, slice_step_mm(findings)))
 
 
 def _judged(lesion: StudyLesion) -> tuple[Any, ...]:

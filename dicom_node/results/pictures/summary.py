@@ -56,10 +56,10 @@ def draw_summary(result: Result) -> list[Image.Image]:
     examples = [lesion for lesion in result.key_lesions if lesion.diffuse]
     changes = draw_changes(result, [*lesions, *examples], _RIGHT - left)
     trend = volume_trend(result.document)
-    # With pictures of change, which come first, the table takes only the room that it needs.
     table_height = 27 * (min(len(lesions), MOST_ROWS) + 1) + 48
-    if changes:
-        table_height = max(table_height, 33 * (min(len(lesions), 8) + 1) + 48) * bool(lesions)
+    if changes:  # They come first, and the table takes only the room that it needs.
+        rows = len(parts[0]) if len(parts[0]) <= MOST_ROWS else -(-len(parts[0]) // 2)
+        table_height = (max(27 * (rows + 1), 33 * (min(rows, 8) + 1)) + 48) * bool(rows)
     height = max(780, (changes.height if changes else 0) + table_height + text_height + 12)
     offsets = [alignment.offset_lps_mm for alignment in result.document.alignments]
     (volume, _), *others = zip((images.volume for images in result.images), offsets, strict=True)
@@ -131,16 +131,27 @@ def _draw_banner(page: Image.Image, result: Result) -> None:
     findings = result.findings
     background, text_colour = _banner_colours(result)
     ImageDraw.Draw(page).rectangle((0, 0, _WIDTH, _BANNER), background)
-    title, aside = wording.title_with_change(result.document), wording.series_name(result).capitalize()
+    lines, aside = [wording.title_with_change(result.document)], wording.series_name(result).capitalize()
     change = wording.change_summary(result.document)
     if change and findings.pattern == "focal":
-        title = f"{wording.INCOMPLETE}: " * bool(findings.missing_images) + change
+        lines = [f"{wording.INCOMPLETE}: " * bool(findings.missing_images) + change]
         aside = f"{wording.focal_count(findings)}  |  {aside}"
-    elif findings.lesions and not change:
+    elif change and findings.pattern == "diffuse":
+        lines = [wording.title(findings), wording.capitalised(change)]
+    elif findings.lesions:
         aside = f"Total {wording.millilitres(findings.total_volume_ml)} ml  |  {aside}"
-    title = "REVISED: " * bool(result.revision) + title
-    size = fitting_size(title, 36, _RIGHT - 2 * _MARGIN - width_of(aside, 22), bold=True)
-    write(page, (_MARGIN, _BANNER / 2), title, size, text_colour, bold=True)
+    lines[0] = "REVISED: " * bool(result.revision) + lines[0]
+    room = _RIGHT - 2 * _MARGIN - width_of(aside, 22)
+    for row, line in enumerate(lines):
+        size = fitting_size(line, 36 if len(lines) == 1 else 28, room, bold=True)
+        write(
+            page,
+            (_MARGIN, _BANNER / 2 + 36 * row - 18 * (len(lines) - 1)),
+            line,
+            size,
+            text_colour,
+            bold=True,
+        )
     write(page, (_RIGHT, _BANNER / 2), aside, 22, text_colour, align=1)
 
 

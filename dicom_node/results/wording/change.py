@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dicom_node.results.document.prior import written_date
+from dicom_node.results.document.prior import name_prior, written_date
 from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.wording.levels import compared_levels
@@ -37,11 +37,6 @@ def prior_date(document: ResultDocument) -> str:
     return (document.prior and written_date(document.prior.study_date)) or "the prior scan"
 
 
-def prior_name(document: ResultDocument) -> str:
-    date = document.prior and written_date(document.prior.study_date)
-    return f"the CT of {date}" if date else "the prior CT"
-
-
 def change_summary(document: ResultDocument, findings: Findings | None = None) -> str | None:
     """Such as "2 new, 1 larger, 4 unchanged since 2026-03-01". None if there is no comparison.
 
@@ -60,7 +55,7 @@ def change_summary(document: ResultDocument, findings: Findings | None = None) -
             f"{unmarked} still there" if unmarked else None, f"{unseen} not compared" if unseen else None
         )
     if not compared:
-        return f"{left_out} with {prior_name(document)}"
+        return f"{left_out} with {name_prior(document.prior.study_date)}"
     return listed(f"{compared} since {prior_date(document)}", left_out, between="; ")
 
 
@@ -69,15 +64,17 @@ def change_counts(findings: Findings) -> tuple[str, str]:
     focal, diffuse = count_changes(findings.focal_lesions), count_changes(findings.diffuse_lesions)
     left_focal, left_diffuse = (each.pop(ChangeKind.NOT_COMPARED, 0) for each in (focal, diffuse))
     noun = " focal" * bool(findings.diffuse_lesions)
-    counts = [f"{count} {kind}{noun}" for kind, count in focal.items()]
+    counts = [f"{count} {kind}" for kind, count in focal.items()]
     if resolved := resolved_lesions(findings):
         counts.append(f"{len(resolved)} resolved")
     left_out = [f"{left_focal}{noun}"] * bool(left_focal)
-    if diffuse:
-        counts.insert(0, f"diffuse sclerosis {_direction(diffuse)}")
+    said = listed(*counts)
+    if findings.diffuse_lesions:
+        of_diffuse = f"diffuse sclerosis {_direction(diffuse)}" if diffuse else None
+        said = listed(of_diffuse, said and f"focal: {said}", between="; ")
     if left_diffuse:
         left_out.append(counted(left_diffuse, "vertebra") if diffuse else "diffuse sclerosis")
-    return listed(*counts), f"{joined_by_and(left_out)} not compared" if left_out else ""
+    return said, f"{joined_by_and(left_out)} not compared" if left_out else ""
 
 
 def _direction(counts: dict[ChangeKind, int]) -> str:
@@ -153,8 +150,9 @@ def compared(document: ResultDocument) -> str | None:
     comparison = document.findings.comparison
     if document.prior is None or comparison is None:
         return None
+    levels = compared_levels(document.findings)
     named = " Levels are named as in that scan." * bool(comparison.carried_levels)
-    return f"Compared with {prior_name(document)}: {compared_levels(document.findings)}.{named}"
+    return f"Compared with {name_prior(document.prior.study_date)}: {levels}.{named}"
 
 
 def not_compared_notice(document: ResultDocument) -> str | None:

@@ -9,6 +9,7 @@ from dicom_node.results.wording.change import (
     count_changes,
     earlier_lesions_left,
     has_grown,
+    prior_date,
     resolved_lesions,
     trend_sentence,
     volume_change,
@@ -39,7 +40,7 @@ def diffuse_change(result: Result) -> Iterator[str]:
         for kind in count_changes(lesions)
     ]
     if said:
-        yield f"It is {listed(*said, between='; ')}."
+        yield f"Since {prior_date(result.document)} it is {listed(*said, between='; ')}."
 
 
 def focal_changes(result: Result) -> Iterator[str]:

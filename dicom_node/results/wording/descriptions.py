@@ -97,10 +97,12 @@ def _changes(document: ResultDocument) -> Iterator[str]:
     elif findings.lesions:
         yield from (change_summary(document) or "", listed(counts, left_out))
         grown = [
-            f"{count} {kind}" for kind, count in count_changes(findings.lesions).items() if kind in GROWING
+            f"{count} {kind}"
+            for kind, count in count_changes(findings.focal_lesions).items()
+            if kind in GROWING
         ]
-        while grown and findings.pattern == "focal":
-            yield listed(brief(findings), *grown)
+        while grown:
+            yield listed(brief(findings), *grown) + " focal" * (findings.pattern == "diffuse")
             grown.pop()
     elif said := listed(counts, "see report" * any(earlier_lesions_left(document))):
         yield from (f"{outcome}, {said}" for outcome in _with_levels(findings))

@@ -7,6 +7,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dicom_node.results.document.prior import written_date
 from dicom_node.results.wording import OTHER_CAUSES
 
 
@@ -15,10 +16,6 @@ def _person(name: str) -> str:
     scripts = (group.split("^") for group in name.split("="))
     names = (", ".join(filter(None, (family, " ".join(others).strip()))) for family, *others in scripts)
     return " = ".join(filter(None, names))
-
-
-def _day(date: str) -> str:
-    return f"{date[:4]}-{date[4:6]}-{date[6:]}" if len(date) == 8 else date
 
 
 def _moment(at: float, seconds: bool = False) -> str:
@@ -35,7 +32,7 @@ _templates = Environment(
 _templates.globals["OTHER_CAUSES"] = OTHER_CAUSES
 _templates.filters |= {
     "person": _person,
-    "day": _day,
+    "day": written_date,
     "moment": _moment,
     "thousands": "{:,}".format,
     "sentence": lambda text: f"{text[:1].upper()}{text[1:]}.",

@@ -103,6 +103,16 @@ def test_lesions_keep_their_uids_and_verdicts_from_scan_to_scan(analyses, march,
     assert [each.volume_ml / trend[-1].volume_ml for each in trend] == pytest.approx([2 / 3, 1, 1], abs=0.1)
 
 
+def test_a_study_of_two_series_lists_each_change_once(analyses, march):
+    both = [analyses["june"], analyses["august"]]
+    series = [SeriesFindings.of(each.source, each.findings) for each in both]
+    scans = [(each.source, each.volume) for each in both]
+    document = compose_compared(series, scans, march, [analyses["march"].volume])
+    assert wording.change_summary(document) == "1 new, 2 unchanged since 2026-03-01"
+    assert all(lesion.also_seen for lesion in document.lesions)
+    assert document.tracking_uids[3] == march.tracking_uids[1]
+
+
 def test_a_lesion_that_a_reader_adds_is_compared_with_the_pixels_that_were_kept(analyses, june):
     new, _, unchanged = analyses["june"].findings.lesions
     found = (

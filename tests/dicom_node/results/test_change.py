@@ -109,8 +109,8 @@ def test_the_impression_puts_what_is_new_first_and_claims_no_response(long_scan,
             "new unchanged larger unchanged",
             {"focal": [T1], "diffuse": [L2, L3, L4]},
             "Diffuse sclerosis in L2 to L4, and 1 possible focal lesion; "
-            "diffuse sclerosis increased, 1 new focal since 2026-03-01",
-            "diffuse sclerosis increased, 1 new focal",
+            "diffuse sclerosis increased; focal: 1 new since 2026-03-01",
+            "diffuse sclerosis increased; focal: 1 new",
         ),
     ],
 )
@@ -132,7 +132,7 @@ def test_a_single_lesion_takes_one_line(long_scan):
 def test_diffuse_sclerosis_changes_by_vertebra(long_scan):
     document = comparing(long_scan, "new larger larger not_compared", diffuse=[L2, L3, L4, L5])
     lines = wording.report_text(result_of(long_scan, document)).splitlines()
-    assert lines[1] == "It is new in L2; more extensive in L3 and L4; not compared in L5."
+    assert lines[1] == "Since 2026-03-01 it is new in L2; more extensive in L3 and L4; not compared in L5."
     assert wording.change_summary(document).endswith("increased since 2026-03-01; 1 vertebra not compared")
 
 
