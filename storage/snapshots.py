@@ -5,7 +5,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import JSON, Connection, Table, column, delete, exists, func, insert, select, table, update
+from sqlalchemy import (
+    JSON,
+    ColumnElement,
+    Connection,
+    Table,
+    column,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    table,
+    union,
+    update,
+)
 
 from storage.clock import NOW
 from storage.database import Database, sqlite_url
@@ -61,12 +75,16 @@ def prepare_for_restart(connection: Connection) -> int:
     connection.execute(delete(credentials).filter_by(kind="session"))
     connection.execute(delete(nodes))
     connection.execute(delete(workers))
-    unfinished = studies.c.id.in_(select(series.c.study_id).where(STATE.not_in(FINISHED)))
-    unfinished |= studies.c.plan_at.is_not(None)
+
+    def has_series(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+        return studies.c.id.in_(select(series.c.study_id).where(condition))
+
     # A prior that is still to come would revise a finished result.
-    for requests in (prior_queries, fetches):
-        awaited = series.c.patient_id.in_(select(requests.c.patient_id).filter_by(state="open"))
-        unfinished |= studies.c.seeks_prior & studies.c.id.in_(select(series.c.study_id).where(awaited))
+    asked_for = union(
+        *(select(each.c.patient_id).filter_by(state="open") for each in (prior_queries, fetches))
+    )
+    awaits_prior = studies.c.seeks_prior & has_series(series.c.patient_id.in_(asked_for))
+    unfinished = studies.c.plan_at.is_not(None) | has_series(STATE.not_in(FINISHED)) | awaits_prior
     count = connection.execute(update(studies).where(unfinished).values(restored_at=NOW)).rowcount
     restored.keep_back_waiting(connection)
     return count
