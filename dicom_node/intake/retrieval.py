@@ -39,6 +39,7 @@ TRIES = 8
 """How often a fetch or a pull's search may fail. An archive that cannot be reached uses up none."""
 DAYS_AT_ONCE = 31
 """How much of a backfill is searched in one step, which a restart would have to repeat."""
+SEARCH_AGAIN_S = 10.0
 _POLL_S = 0.5
 # Images in the inbox are indexed in turn, so a live study would wait behind them.
 _QUIET_INBOX = 50
@@ -119,10 +120,12 @@ class Retriever:
                 with open_archive(self._settings, pull.archive) as archive:
                     found = find_ct_studies(archive, part)
             except Exception as error:
-                why = self._explain(error, pull)
-                for_good = not isinstance(error, Unreachable) and pull.failures + 1 >= TRIES
+                why, lease = self._explain(error, pull), pulls.lease_of(pull)
                 with self._database.writing() as connection:
-                    archive_requests.fail(connection, pulls.lease_of(pull), why, for_good=for_good)
+                    if isinstance(error, Unreachable):
+                        leases.write(connection, lease, **leases.reopened(SEARCH_AGAIN_S), error=why)
+                    else:
+                        archive_requests.fail(connection, lease, why, for_good=pull.failures + 1 >= TRIES)
             else:
                 studies = [
                     (each.study_date, each.study_uid, each.identity.patient_id) for each in found.studies

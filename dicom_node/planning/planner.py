@@ -75,7 +75,7 @@ class Planner:
 
         known = read_results(connection, study_id)
         pending = PendingResults(connection, study_id, known)
-        priors = PriorChooser(connection, self.settings.priors, study, now)
+        priors = PriorChooser(connection, self.settings.priors, study, now, self.listening_since)
         orphans = [result for result in known if result.is_current]  # Those that no patient below has.
         for patient_id in sorted({each.patient_id for each in series if each not in held}):
             own = [each for each in series if each.patient_id == patient_id and each not in held]

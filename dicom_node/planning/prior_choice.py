@@ -67,6 +67,8 @@ class PriorChooser:
     settings: PriorSettings
     study: Row
     now: float
+    listening_since: float
+    """When the node started. No archive could answer while it was stopped."""
     wake_at: list[float] = field(default_factory=list)
     _seeks: bool = False
     _awaits_since: float | None = None
@@ -78,7 +80,7 @@ class PriorChooser:
             return PriorChoice()
         self._seeks = True
         if search.is_analysed:
-            self._awaits_since = self.study.awaits_prior_since or self.now
+            self._awaits_since = max(self.study.awaits_prior_since or self.now, self.listening_since)
         late: list[NotCompared] = []
         refused: list[NotCompared] = []
         for state in self._states(search, search.earlier):
@@ -163,7 +165,7 @@ class PriorChooser:
         for query in search.queries if await_answers else ():
             if query.state != "done":
                 yield Coming(query.archive, is_failing=query.failures >= prior_queries.PATIENCE)
-        tries, refusals = 0, priors.refusals_of(self.study)
+        tries, refusals, may_fetch = 0, priors.refusals_of(self.study), True
         for each in earlier:
             if why := why_not_same_patient(search.identity, each.identity):
                 yield NotCompared(reason=why_not_used(each.date, why), other_details=True)
@@ -171,6 +173,8 @@ class PriorChooser:
             if tries == self.settings.tries:
                 yield NotCompared(reason=f"no more than {tries} earlier CTs are tried")
                 return
+            if not (may_fetch or each.series):
+                continue
             state = self._state(search, each)
             # Learning that a study shows no spine costs nothing, unless it had to be fetched.
             tries += state != Unusable() or not any(row.result_id for row in each.series)
@@ -182,6 +186,8 @@ class PriorChooser:
                     named = {"study_uid": each.uid, "study_date": each.date, "images_of_both": images}
                     yield PriorInput(**named, series=state.series, result_id=state.result_id)
             elif isinstance(state, Coming):
+                # An archive that is late with one study is not asked for older ones as well.
+                may_fetch = False
                 yield state
             elif state.why:
                 yield NotCompared(reason=why_not_used(each.date, state.why))

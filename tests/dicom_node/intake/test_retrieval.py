@@ -206,7 +206,7 @@ def test_a_pull_outlasts_an_absent_archive_and_says_why_one_that_refuses_fails(
     assert (away.progress.state, away.progress.reason[:14]) == ("searching", "cannot connect")
     assert [each.grade for each in check_archives(away.settings)] == [Grade.OK, Grade.FAILED]
     with node_at(archives.orthanc, tmp_path, "c-move") as node:
-        node.wait(1)
+        node.wait(retrieval.SEARCH_AGAIN_S)
         assert node.retriever.search() and away.retriever.pull()
         assert (node.progress.state, node.progress.failed) == ("fetching", 0)
     # The node's port is closed now.

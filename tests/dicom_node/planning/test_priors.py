@@ -295,11 +295,21 @@ def test_a_slow_archive_delays_a_result_for_the_stated_time_and_then_revises_it(
     site.wait(100)
     assert site.work() == [FEB]
     assert site.prior_of(FEB) == "the archive did not answer in time"
-    site.answer(JAN)
+    site.answer(JAN, "20240101")
     assert site.entry(FEB).state == "done"
     assert site.fetch() == (JAN, [FEB])
     assert site.prior_of(FEB) == JAN
     assert site.is_at_rest()
+
+
+def test_an_archive_that_is_late_with_one_study_is_not_asked_for_older_ones(with_archive):
+    site = with_archive
+    site.push(MAR)
+    site.answer(JAN, FEB)
+    site.wait(WAIT_S)
+    assert site.work() == [MAR]
+    assert site.fetch() == (FEB, [MAR])
+    assert len(table(site.database, "fetches")) == 1
 
 
 def test_an_archive_that_keeps_failing_is_not_waited_for(with_archive):
