@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from dicom_node.results.document.composing import compose
+from dicom_node.results.document.composing import compose, with_change
 from dicom_node.results.document.patient_and_study import clean_study
 from dicom_node.results.document.prior import Prior, PriorLesion, why_not_used
 from dicom_node.results.document.prior_spine import PriorSpine
@@ -20,7 +20,6 @@ from pipeline.comparison import AnalysedScan, compare
 from pipeline.findings import Change, ChangeKind, Findings, Lesion, Registration
 from pipeline.imaging.geometry import Point
 from pipeline.imaging.volume import Volume
-from pipeline.lesions.bone_island import without_bone_island_flag
 from pipeline.study.alignment import SAME_VERTEBRA_MM
 from pipeline.study.lesions import StudyLesion
 
@@ -77,9 +76,9 @@ def _compare_each(
     prior_volumes: Sequence[Volume],
 ) -> list[SeriesFindings]:
     reported = prior.lesions
-    # Numbered on from the reported lesions, and scored so that they are neither followed nor missed.
+    # Numbered on from the reported lesions. Under any threshold, they are neither followed nor resolved.
     rejected = [
-        replace(mark, number=number, score=0)
+        replace(mark, number=number, score=-1)
         for number, mark in enumerate(_rejected_marks(prior), len(reported) + 1)
     ]
     marks = [*(replace(lesion, score=1) for lesion in reported), *rejected]
@@ -96,11 +95,9 @@ def _compare_each(
         refusal = findings.comparison.refusal if findings.comparison else None
         change = lesion.change or Change(ChangeKind.NOT_COMPARED, reason=refusal)
         number = change.prior_number
-        if change.kind in (ChangeKind.NEW, ChangeKind.LARGER):  # Which a bone island would not be.
-            lesion = without_bone_island_flag(lesion)
-        return replace(
+        return with_change(
             lesion,
-            change=replace(
+            replace(
                 change,
                 prior_number=number if number and number <= len(reported) else None,
                 rejected_before=number in doubted and change.kind is ChangeKind.UNCHANGED,

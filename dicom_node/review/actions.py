@@ -84,7 +84,7 @@ class ReviewActions:
         lesion = self._helper.call("outlining_tasks.lesion_at", folder, point_lps_mm)
         if prior := review.document.prior:
             findings = review.document.series[at].findings
-            lesion = self._helper.call("outlining_tasks.with_change", folder, findings, lesion, prior)
+            lesion = self._helper.call("outlining_tasks.compared", folder, findings, lesion, prior)
         marks, number = review.marks.with_added(lesion, at)
         with self._changing(review, series_id, version) as connection:
             audit.record(connection, actor, "added a lesion", series_id, f"mark {number}")

@@ -1,10 +1,10 @@
 """Tasks of the helper process that outline a lesion where the reader has clicked."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from dicom_node.results.document.composing import with_change
 from dicom_node.results.document.prior import Prior
 from dicom_node.review.errors import ReviewError
 from dicom_node.review.scan_cache import read_decoded
@@ -33,8 +33,8 @@ def lesion_at(folder: Path, point_lps_mm: Point) -> Lesion:
         raise ReviewError(str(error)) from None
 
 
-def with_change(folder: Path, findings: Findings, lesion: Lesion, prior: Prior) -> Lesion:
+def compared(folder: Path, findings: Findings, lesion: Lesion, prior: Prior) -> Lesion:
     # Imported here, as most reviews add nothing to a compared result.
     from dicom_node.review.added_change import change_of_added
 
-    return replace(lesion, change=change_of_added(read_decoded(folder).volume, findings, lesion, prior))
+    return with_change(lesion, change_of_added(read_decoded(folder).volume, findings, lesion, prior))

@@ -48,11 +48,9 @@ def change_summary(document: ResultDocument, findings: Findings | None = None) -
     compared, left_out = change_counts(findings)
     if not findings.lesions:
         compared = compared or "none new"
-        unseen, unmarked = (
-            numbers and counted(len(numbers), "earlier lesion") for numbers in earlier_lesions_left(document)
-        )
+        left = zip(earlier_lesions_left(document), ("not compared", "still there"), strict=True)
         left_out = listed(
-            f"{unmarked} still there" if unmarked else None, f"{unseen} not compared" if unseen else None
+            *(f"{counted(len(each), 'earlier lesion')} {state}" for each, state in left if each)
         )
     if not compared:
         return f"{left_out} with {name_prior(document.prior.study_date)}"
@@ -63,11 +61,10 @@ def change_counts(findings: Findings) -> tuple[str, str]:
     """What was compared, such as "2 new, 1 resolved", and what was not. Either may be empty."""
     focal, diffuse = count_changes(findings.focal_lesions), count_changes(findings.diffuse_lesions)
     left_focal, left_diffuse = (each.pop(ChangeKind.NOT_COMPARED, 0) for each in (focal, diffuse))
-    noun = " focal" * bool(findings.diffuse_lesions)
     counts = [f"{count} {kind}" for kind, count in focal.items()]
     if resolved := resolved_lesions(findings):
         counts.append(f"{len(resolved)} resolved")
-    left_out = [f"{left_focal}{noun}"] * bool(left_focal)
+    left_out = [str(left_focal) + " focal" * bool(findings.diffuse_lesions)] * bool(left_focal)
     said = listed(*counts)
     if findings.diffuse_lesions:
         of_diffuse = f"diffuse sclerosis {_direction(diffuse)}" if diffuse else None
@@ -102,7 +99,7 @@ def earlier_lesions_left(document: ResultDocument) -> tuple[list[int], list[int]
 
 
 def lesion_change(lesion: Lesion) -> str | None:
-    """Such as "larger, from 1.2 ml; was lesion 3". None if there is no comparison."""
+    """Such as "larger, from 1.2 to 2.8 ml; was lesion 3". None if there is no comparison."""
     change = lesion.change
     if change is None:
         return None

@@ -9,13 +9,14 @@ import pytest
 
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.results import wording
-from dicom_node.results.document.composing import compose, issue
+from dicom_node.results.document.composing import compose, issue, with_change
 from dicom_node.results.document.result_document import EarlierResult, ResultDocument, SeriesFindings
 from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.findings_json import findings_json
 from dicom_node.results.pictures.canvas import BLUE, PINK
 from dicom_node.results.pictures.then_and_now import GAP, draw_then_and_now
 from dicom_node.results.result import Result
+from pipeline.findings import Change, ChangeKind
 from tests.dicom_node.results.comparisons import PRIOR_DATE, PRIOR_UID, RESOLVED_ML, compared_document, signed
 from tests.dicom_node.results.examples import ball, files_of, items_named, parsed, saved, text_of
 from tests.dicom_node.results.spines import spine
@@ -127,6 +128,14 @@ def test_the_title_and_the_study_list_count_each_kind_of_change(long_scan, chang
 def test_a_single_lesion_takes_one_line(long_scan):
     line, *_ = wording.report_text(result_of(long_scan, comparing(long_scan, "new", focal=[T4]))).splitlines()
     assert line.startswith("1 possible sclerotic lesion, new since 2026-03-01: T4, left body, 9 x 9 mm")
+
+
+def test_what_is_new_is_no_bone_island(long_scan):
+    (island,) = spine(long_scan.volume, focal=[(T4, {"island": True})]).lesions
+    flagged = [
+        kind for kind in ChangeKind if with_change(island, Change(kind)).measurements.possible_bone_island
+    ]
+    assert flagged == ["smaller", "unchanged", "not_compared"]
 
 
 def test_diffuse_sclerosis_changes_by_vertebra(long_scan):
