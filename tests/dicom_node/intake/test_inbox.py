@@ -47,9 +47,10 @@ def test_indexing_that_is_cut_short_is_simply_done_again(stores, tmp_path, monke
     owner = type(tmp_path) if step == "unlink" else type(stores.files)
     real = getattr(owner, step)
 
-    def crash_after(*arguments):
-        real(*arguments)
-        raise KeyboardInterrupt
+    def crash_after(subject, *arguments, **options):
+        real(subject, *arguments, **options)
+        if step != "unlink" or subject.parent == stores.inbox.folder:
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(owner, step, crash_after)
