@@ -36,6 +36,8 @@ class Coming:
     archive: str | None = None
     """None if it is in the node, and not yet analysed."""
     is_failing: bool = False
+    was_fetched: bool = False
+    """Whether an archive has sent it, so that only its analysis is awaited."""
 
 
 @dataclass(frozen=True)

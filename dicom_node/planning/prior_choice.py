@@ -30,9 +30,13 @@ from storage import priorities
 from storage.queues import fetches, jobs, prior_queries
 from storage.queues.priority import set_priority
 from storage.records import priors, studies
+from storage.records.studies import Choice
 
 ANALYSIS_WAIT_S = 600.0
-"""The longest wait for a prior that is in the node. Its analysis goes first, so this is only a backstop."""
+"""The longest wait for a prior that was sent to the node. Its analysis goes first, but a patient's studies
+often come together, and each then waits for the result of the one before."""
+FETCHED_ANALYSIS_WAIT_S = 60.0
+"""How much longer than for the archive a result waits for the analysis of what the archive has sent."""
 BACKFILL_WAIT_S = 3600.0
 """Nobody waits for a study that is not live, so it had better wait than be revised."""
 _DAY_S = 24 * 3600.0
@@ -212,11 +216,14 @@ class PriorChooser:
             return Coming(query.archive)
         if earlier.series:
             state = state_in_node(self.connection, earlier.series)
-            if isinstance(state, Coming) and priority < earlier.series[0].priority:
+            if not isinstance(state, Coming):
+                return state
+            if priority < earlier.series[0].priority:
                 set_priority(self.connection, earlier.series[0].study_id, priority)
+            started = [each for each in asked if each.started]
             # It may be in the middle of a pull.
-            pulled = next((each for each in asked if each.started and each.state == "open"), None)
-            return Coming(pulled.archive) if pulled and isinstance(state, Coming) else state
+            pulled_from = next((each.archive for each in started if each.state == "open"), None)
+            return Coming(pulled_from, was_fetched=bool(started))
         assert fetch is not None
         if fetch.started and fetch.state == "done" and self.now < fetch.ended_at + self._indexed_within_s:
             self.wake_at.append(fetch.ended_at + self._indexed_within_s)
@@ -233,7 +240,9 @@ class PriorChooser:
             return False
         if self._awaits_since is None:
             return True
-        wait_s = self.settings.wait_s if coming.archive else max(self.settings.wait_s, ANALYSIS_WAIT_S)
+        wait_s = self.settings.wait_s
+        if coming.archive is None:
+            wait_s = wait_s + FETCHED_ANALYSIS_WAIT_S if coming.was_fetched else max(wait_s, ANALYSIS_WAIT_S)
         if self.study.priority > priorities.LIVE:
             wait_s = max(wait_s, BACKFILL_WAIT_S)
         self.wake_at.append(self._awaits_since + wait_s)
@@ -241,10 +250,14 @@ class PriorChooser:
 
     def _is_outdated(self, kept: PriorInput, search: _Search, *, is_recent: bool) -> bool:
         """Whether a prior has been corrected to another patient, study or date, or has other images now."""
-        if not priors.any_series_exists(self.connection, [each.series_id for each in kept.series]):
+        used = studies.existing_series(self.connection, [each.series_id for each in kept.series])
+        if not used:
             return False
         earlier = next((each for each in search.earlier if each.uid == kept.study_uid and each.series), None)
         if earlier is None or why_not_same_patient(search.identity, earlier.identity):
+            return True
+        # A correction may reach only some of a study's series. It has then moved these, or put them in doubt.
+        if used - {row.id for row in earlier.series if not (row.settled and row.choice == Choice.HELD)}:
             return True
         state = state_in_node(self.connection, earlier.series)
         # The same images often come again in other bytes, as when a fetched study is sent as well.

@@ -12,7 +12,7 @@ from storage.queues import fetches
 from storage.queues.priority import set_priority
 from storage.records import events
 from storage.records.studies import Origin
-from storage.schema import series, studies
+from storage.schema import instances, series, studies
 
 _RANKS: list[Origin | None] = [None, Origin.PRIOR, Origin.PULLED, Origin.PUSHED]
 
@@ -29,13 +29,31 @@ def note_origins(connection: Connection, images: Sequence[Instance]) -> None:
         if any(image.fetched for image in own):
             fetches.note_originator_named(connection, asked)
         unnamed = [image for image in own if not (image.fetched and asked)]
-        if unnamed and not fetches.may_have_moved(connection, asked, unnamed[-1].arrived_at):
+        if unnamed and not _may_be_fetched(connection, study_uid, unnamed, asked):
             raise_origin(connection, study_uid, Origin.PUSHED, priorities.LIVE, unnamed[-1].sender)
         else:
             origin = Origin.PULLED if any(fetch.pull_id for fetch in asked) else Origin.PRIOR
             raise_origin(
                 connection, study_uid, origin, min(fetch.priority for fetch in asked), own[-1].sender
             )
+
+
+def _may_be_fetched(
+    connection: Connection, study_uid: str, unnamed: Sequence[Instance], asked: Sequence[Row]
+) -> bool:
+    """Whether images that name no Move Originator may have come by one of the fetches `asked`."""
+    if not fetches.may_have_moved(connection, asked, unnamed[-1].arrived_at):
+        return False
+    if any(fetch.ended_at is None for fetch in asked):
+        return True
+    # An archive that sends after its answer still sends each image once. One that comes again was pushed.
+    repeated = (
+        select(instances.c.id)
+        .select_from(instances.join(series).join(studies))
+        .where(studies.c.study_uid == study_uid, instances.c.transfer != instances.c.first_transfer)
+        .where(instances.c.last_arrived_at > max(fetch.ended_at for fetch in asked))
+    )
+    return connection.scalar(repeated.limit(1)) is None
 
 
 def raise_origin(connection: Connection, study_uid: str, origin: Origin, priority: int, sender: str) -> None:

@@ -1,7 +1,6 @@
 """The stored studies that may be a study's prior, and what is kept of its search for one."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -40,10 +39,6 @@ def earlier_ct(connection: Connection, study_id: int, patient_id: str, before_da
 def any_header(connection: Connection, series_id: int) -> dict[str, Any]:
     query = select(instances.c.header).where(instances.c.series_id == series_id, instances.c.current)
     return connection.execute(query.order_by(instances.c.damaged, instances.c.id).limit(1)).scalar_one()
-
-
-def any_series_exists(connection: Connection, series_ids: Collection[int]) -> bool:
-    return connection.scalar(select(series.c.id).where(series.c.id.in_(series_ids)).limit(1)) is not None
 
 
 def refusals_of(study: Row) -> dict[str, Refusal]:

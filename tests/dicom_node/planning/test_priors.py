@@ -5,6 +5,7 @@ from pydicom.uid import generate_uid
 
 from dicom_node.network.archive.search import FoundStudy
 from dicom_node.planning.planner import Planner
+from dicom_node.planning.prior_choice import FETCHED_ANALYSIS_WAIT_S
 from dicom_node.reading.headers.header import Identity
 from storage import retention
 from storage.queues import builds, failures, fetches, jobs, prior_queries, pulls
@@ -56,6 +57,11 @@ class Site(Bench):
 
     def fetch(self, reason=None, *, by_move=False):
         """Do the next fetch. Returns its date, and the dates of the results that are then sent."""
+        date = self.receive_fetch(by_move=by_move)
+        self.wait(WHOLE_S)
+        return date, self.work(reason)
+
+    def receive_fetch(self, *, by_move=False):
         fetch = fetches.claim(self.database, 60)
         date = fetch.study_uid[-8:]
         with self.database.writing() as connection:
@@ -63,8 +69,7 @@ class Site(Bench):
         self.send(self.scan(date).files, fetched=not by_move)
         with self.database.writing() as connection:
             fetches.finish(connection, fetch)
-        self.wait(WHOLE_S)
-        return date, self.work(reason)
+        return date
 
     def entry(self, date):
         (entry,) = (each for each in entries(self.database) if each.study_date == date)
@@ -212,6 +217,22 @@ def test_a_prior_that_is_corrected_to_another_patient_is_no_longer_used(site, tm
     assert site.is_at_rest()
 
 
+@pytest.mark.parametrize("corrected", ["the analysed series", "a scout"])
+def test_a_prior_is_no_longer_used_when_only_one_of_its_series_is_corrected(site, tmp_path, corrected):
+    same = {"StudyDate": JAN, "StudyInstanceUID": f"1.2.{JAN}"}
+    scout = tiny_series(tmp_path / "scout", 1, side=8, ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **same)
+    site.send(scout.files)
+    site.push(JAN)
+    site.push(FEB)
+    assert site.prior_of(FEB) == JAN
+    series = scout if corrected == "a scout" else site.scan(JAN)
+    site.send(series.edited(tmp_path / "corrected", PatientID="someone else").files)
+    site.wait(INCOMPLETE_S)
+    assert FEB in site.work()
+    assert site.input_of(FEB)["revision_reason"] == "its prior can no longer be used"
+    assert site.is_at_rest()
+
+
 def test_retention_keeps_the_prior_of_a_young_study_and_revises_nothing_when_it_deletes_one(site):
     for date in (JAN, FEB, MAR):
         site.wait(2 * DAY_S)
@@ -255,6 +276,30 @@ def test_a_move_whose_images_name_no_originator_is_told_from_a_push_by_the_time(
     site.push(JAN)
     site.answer()
     assert site.work() == [JAN]
+
+
+def test_a_push_soon_after_such_a_move_is_told_by_its_repeating_the_images(with_archive):
+    site = with_archive
+    site.push(FEB)
+    site.answer(JAN)
+    site.receive_fetch(by_move=True)
+    site.push(JAN)
+    site.answer()
+    assert site.work() == [JAN, FEB]
+
+
+def test_a_fetched_prior_that_is_not_analysed_in_time_holds_a_result_only_briefly(tmp_path):
+    site = Site(tmp_path, archives=["pacs"], wait_s=60)
+    site.push(FEB)
+    site.answer(JAN)
+    site.receive_fetch()
+    for seconds, sent in ((50, 0), (10 + FETCHED_ANALYSIS_WAIT_S, 1)):
+        site.wait(seconds)
+        site.build()
+        assert len(site.deliver()) == sent
+    assert site.prior_of(FEB) == "the earlier CT was not analysed in time"
+    site.wait(WHOLE_S)
+    assert (site.work(), site.prior_of(FEB)) == ([FEB], JAN)
 
 
 def test_images_that_claim_to_be_fetched_and_were_not_asked_for_get_a_result(site):
