@@ -11,7 +11,7 @@ from dicom_node.results.document.findings_codec import score_of
 from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.result import Result
-from pipeline.findings import Change, Findings
+from pipeline.findings import Findings
 from pipeline.study.lesions import StudyLesion
 
 FORMAT_VERSION = 1
@@ -70,7 +70,7 @@ def _comparison(document: ResultDocument) -> dict[str, Any]:
         ],
         "resolved": [
             {
-                "prior_number": each.prior_number,
+                "prior_number": wording.earlier_number(document, each),
                 "prior_volume_ml": each.prior_volume_ml,
                 "centre_lps_mm": each.centre_lps_mm,
                 "series_uid": document.series[each.series_index].series_uid,
@@ -82,11 +82,12 @@ def _comparison(document: ResultDocument) -> dict[str, Any]:
     }
 
 
-def _change(change: Change | None) -> dict[str, Any]:
+def _change(document: ResultDocument, lesion: StudyLesion) -> dict[str, Any]:
+    change = lesion.change
     return {
         "change": change and change.kind,
         "prior_volume_ml": change and change.prior_volume_ml,
-        "prior_number": change and change.prior_number,
+        "prior_number": wording.earlier_number(document, lesion),
         "not_compared_reason": change and change.reason,
         "marked_by_comparison": bool(change and change.marked_by_comparison),
         "rejected_before": bool(change and change.rejected_before),
@@ -134,5 +135,5 @@ def _lesion(result: Result, lesion: StudyLesion) -> dict[str, Any]:
         "frame_number": image.frame_number,
         "sop_instance_uid": image.sop_instance_uid,
         "tracking_uid": result.tracking_uid(lesion),
-        **_change(lesion.change),
+        **_change(result.document, lesion),
     }

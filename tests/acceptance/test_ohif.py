@@ -81,6 +81,7 @@ def test_the_one_result_is_compared_with_the_fetched_prior_and_is_valid(pacs, tm
     assert "unchanged since 1998-02-15" in report.SeriesDescription
     said = " ".join(element.value for element in report.iterall() if element.keyword == "TextValue")
     assert re.search(r"The CT of 1998-03-01 was not used, as [^.]*(bones|person)", said)
+    assert "was lesion" not in said, "the prior has no result that shows its numbers"
     ours = [each for modality in ("SEG", "SR", "OT") for each in orthanc.datasets(modality)]
     assert not {each.StudyDate for each in ours} & {"19980215", "19980301"}
     for dataset in (each for each in ours if each.StudyInstanceUID == report.StudyInstanceUID):

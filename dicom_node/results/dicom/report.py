@@ -220,7 +220,7 @@ def _volumetric_group(result: Result, lesion: StudyLesion, segmentation: Dataset
     if change := lesion.change:
         group.ContentSequence.append(_change(concepts.CHANGES[change.kind]))
         group.ContentSequence.append(
-            _text(codes.DCM.DescriptionOfChange, wording.lesion_change(lesion) or "")
+            _text(codes.DCM.DescriptionOfChange, wording.lesion_change(result.document, lesion) or "")
         )
     for remark in wording.remarks(lesion):
         group.ContentSequence.append(_text(codes.DCM.Comment, remark.of_one.removeprefix("is ").capitalize()))

@@ -39,6 +39,8 @@ class Prior:
     volumes_ml: Sequence[Sequence[float]] = ()
     """For each of this study's vertebrae, the volume of its lesions as the prior's result had it: on as many
     of the latest `earlier_dates` as showed that vertebra, and last in the prior itself. Empty if unknown."""
+    has_result: bool = True
+    """False for a study that was only fetched. Nobody has seen the numbers of its lesions."""
 
     def to_json(self) -> Json:
         return vars(self) | {

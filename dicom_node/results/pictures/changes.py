@@ -20,6 +20,7 @@ from dicom_node.results.pictures.canvas import (
 )
 from dicom_node.results.pictures.then_and_now import GAP, can_be_shown, draw_then_and_now, write_headings
 from dicom_node.results.result import Result
+from dicom_node.results.wording.text import listed
 from pipeline.findings import ChangeKind, ResolvedLesion
 from pipeline.imaging.threads import in_threads
 from pipeline.study.lesions import StudyLesion
@@ -45,7 +46,7 @@ def draw_changes(result: Result, lesions: Sequence[StudyLesion], width: int) -> 
     for at, (lesion, strip) in enumerate(zip(pictured, strips, strict=True)):
         row, column = divmod(at, columns)
         left, top = column * (strip.width + _BETWEEN), row * pitch
-        lead, rest, colour = _caption(lesion)
+        lead, rest, colour = _caption(result, lesion)
         write(page, (left, top + _CAPTION / 2), lead, 22, colour, bold=True)
         used = width_of(f"{lead} ", 22, bold=True) + 6
         write(page, (left + used, top + _CAPTION / 2), rest, fitting_size(rest, 20, strip.width - used))
@@ -59,9 +60,10 @@ def _is_unchanged(lesion: StudyLesion | ResolvedLesion) -> bool:
     return change is not None and change.kind is ChangeKind.UNCHANGED
 
 
-def _caption(lesion: StudyLesion | ResolvedLesion) -> tuple[str, str, Colour]:
+def _caption(result: Result, lesion: StudyLesion | ResolvedLesion) -> tuple[str, str, Colour]:
     if isinstance(lesion, ResolvedLesion):
-        return "RESOLVED", f"{wording.resolved_site(lesion)}; was lesion {lesion.prior_number}", WHITE
+        was = wording.was_lesion(result.document, lesion)
+        return "RESOLVED", listed(wording.resolved_site(lesion), was, between="; "), WHITE
     assert lesion.change
     number = "" if lesion.diffuse else f"{lesion.number}  "
     rest = wording.site(lesion) + "; rejected before" * lesion.change.rejected_before

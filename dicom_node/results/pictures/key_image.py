@@ -28,7 +28,7 @@ _COMPARED_SIDE, _LINE = 330, 30
 
 def draw_key_image(result: Result, lesion: StudyLesion) -> Image.Image:
     views = _draw_compared(result, lesion) if can_be_shown(lesion) else _draw_alone(result, lesion)
-    change = wording.lesion_change(lesion)
+    change = wording.lesion_change(result.document, lesion)
     top, right = _TOP + _LINE * bool(change), views.width
     page = Image.new("RGB", (views.width + 2 * _MARGIN, top + views.height + _FOOTER), BACKGROUND)
     page.paste(views, (_MARGIN, top))

@@ -41,13 +41,17 @@ def draw_table(page: Image.Image, result: Result, lesions: Sequence[StudyLesion]
     rows = [_cells(result, lesion, short=halves == 2) for lesion in lesions]
     alignments = [0, 0, 0, 1, 1, 1, 1, 1]
     bold = 2
-    if result.document.prior:
-        heads = [heads[0], "Change", *heads[1:-1], "Prob.", "Was #"]
+    if prior := result.document.prior:
+        heads = [heads[0], "Change", *heads[1:-1], "Prob."]
         rows = [
             _with_change(cells, lesion, short=halves == 2)
             for cells, lesion in zip(rows, lesions, strict=True)
         ]
-        alignments, bold = [0, *alignments, 1], 3
+        alignments, bold = [0, *alignments], 3
+        if prior.has_result:
+            numbers = (wording.earlier_number(result.document, lesion) for lesion in lesions)
+            rows = [(*cells, str(number or "")) for cells, number in zip(rows, numbers, strict=True)]
+            heads, alignments = [*heads, "Was #"], [*alignments, 1]
 
     pitch = min(46, (bottom - top) / (per_half + 1))
     for size in range(int(min(24, pitch * 0.72)), 8, -1):
@@ -90,7 +94,7 @@ def legend(lesions: Sequence[StudyLesion]) -> str:
 
 
 def _with_change(cells: tuple[str, ...], lesion: StudyLesion, *, short: bool) -> tuple[str, ...]:
-    """The cells with the change after the number, the earlier volume, and last the earlier number."""
+    """The cells with the change after the number, and with the earlier volume."""
     number, *middle, volume, hu, probability = cells
     change = lesion.change
     assert change
@@ -98,7 +102,7 @@ def _with_change(cells: tuple[str, ...], lesion: StudyLesion, *, short: bool) ->
         volume = f"{wording.millilitres(change.prior_volume_ml)} \N{RIGHTWARDS ARROW} {volume}"
     word = _SHORT_CHANGES.get(change.kind, change.kind) if short else wording.change_word(change.kind)
     word = word.upper() if wording.has_grown(lesion) else word
-    return number, word, *middle, volume, hu, probability, str(change.prior_number or "")
+    return number, word, *middle, volume, hu, probability
 
 
 def _cells(result: Result, lesion: StudyLesion, *, short: bool) -> tuple[str, ...]:

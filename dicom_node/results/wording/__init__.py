@@ -16,6 +16,7 @@ from dicom_node.results.wording.change import (
     change_word,
     compared,
     earlier_lesions_left,
+    earlier_number,
     has_grown,
     lesion_change,
     not_compared_notice,
@@ -23,6 +24,7 @@ from dicom_node.results.wording.change import (
     resolved_lesions,
     total_millilitres,
     trend_sentence,
+    was_lesion,
 )
 from dicom_node.results.wording.change_impression import closing
 from dicom_node.results.wording.coverage import examined, not_examined, scope, series_name
@@ -79,12 +81,12 @@ from dicom_node.results.wording.text import (
 __all__ = [
     "DISCLAIMER", "HEALING", "INCOMPLETE", "OTHER_CAUSES", "algorithm_version", "all_notes", "brief",
     "brief_caveat", "brief_change", "capitalised", "change_summary", "change_word", "closing", "compared",
-    "diameters", "diffuse_levels", "earlier_lesions_left", "examined", "focal_count", "has_grown",
-    "has_probability", "headline", "input_notes", "lesion_change", "lesion_figures", "lesion_image",
-    "lesion_label", "lesion_name", "lesion_sentence", "levels_examined", "long_string", "long_text",
-    "millilitres", "not_compared_notice", "not_examined", "percent", "plain", "prior_date", "probability",
-    "remark_sentences", "remarks", "report_text", "resolved_lesions", "resolved_site", "revision_notice",
-    "scope", "sentence", "series_description", "series_name", "share", "shortfalls", "side_and_part",
-    "sign_off_notice", "site", "stamp", "title", "title_with_change", "total_millilitres", "trend_sentence",
-    "vertebra_rows", "withdrawal_description",
+    "diameters", "diffuse_levels", "earlier_lesions_left", "earlier_number", "examined", "focal_count",
+    "has_grown", "has_probability", "headline", "input_notes", "lesion_change", "lesion_figures",
+    "lesion_image", "lesion_label", "lesion_name", "lesion_sentence", "levels_examined", "long_string",
+    "long_text", "millilitres", "not_compared_notice", "not_examined", "percent", "plain", "prior_date",
+    "probability", "remark_sentences", "remarks", "report_text", "resolved_lesions", "resolved_site",
+    "revision_notice", "scope", "sentence", "series_description", "series_name", "share", "shortfalls",
+    "side_and_part", "sign_off_notice", "site", "stamp", "title", "title_with_change", "total_millilitres",
+    "trend_sentence", "vertebra_rows", "was_lesion", "withdrawal_description",
 ]  # fmt: skip

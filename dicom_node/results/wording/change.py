@@ -98,7 +98,18 @@ def earlier_lesions_left(document: ResultDocument) -> tuple[list[int], list[int]
     return [number for number in left if number not in remaining], remaining
 
 
-def lesion_change(lesion: Lesion) -> str | None:
+def earlier_number(document: ResultDocument, lesion: Lesion | ResolvedLesion) -> int | None:
+    """The lesion's number in the prior's result, if there is such a result and it reported the lesion."""
+    known = lesion if isinstance(lesion, ResolvedLesion) else lesion.change
+    return known.prior_number if known and document.prior and document.prior.has_result else None
+
+
+def was_lesion(document: ResultDocument, lesion: Lesion | ResolvedLesion) -> str | None:
+    number = earlier_number(document, lesion)
+    return f"was lesion {number}" if number else None
+
+
+def lesion_change(document: ResultDocument, lesion: Lesion) -> str | None:
     """Such as "larger, from 1.2 to 2.8 ml; was lesion 3". None if there is no comparison."""
     change = lesion.change
     if change is None:
@@ -108,8 +119,7 @@ def lesion_change(lesion: Lesion) -> str | None:
         said = listed(said, change.reason, between=": ")
     elif change.kind in (ChangeKind.LARGER, ChangeKind.SMALLER):
         said += f", {volume_change(lesion)}"
-    was = None if lesion.diffuse or change.prior_number is None else f"was lesion {change.prior_number}"
-    return listed(said, was, between="; ")
+    return listed(said, None if lesion.diffuse else was_lesion(document, lesion), between="; ")
 
 
 def volume_change(lesion: Lesion) -> str:

@@ -73,11 +73,12 @@ def closing(result: Result) -> Iterator[str]:
     if len(resolved) > _MOST_NAMED:
         yield f"Resolved: {len(resolved)} earlier lesions, {involved_levels(resolved)}."
     elif resolved:
-        names = (
-            f"{each.prior_number} ({resolved_site(each)}, {millilitres(each.prior_volume_ml)} ml)"
-            for each in resolved
-        )
-        yield f"Resolved: earlier lesion{'s' * (len(resolved) > 1)} {joined_by_and(names)}."
+        sites = [f"{resolved_site(each)}, {millilitres(each.prior_volume_ml)} ml" for each in resolved]
+        if prior.has_result:
+            names = (f"{each.prior_number} ({site})" for each, site in zip(resolved, sites, strict=True))
+            yield f"Resolved: earlier lesion{'s' * (len(resolved) > 1)} {joined_by_and(names)}."
+        else:
+            yield f"Resolved: {counted(len(resolved), 'earlier lesion')} ({'; '.join(sites)})."
     leads = "Not compared on this scan", "Still there, but not marked separately on this scan"
     for lead, numbers in zip(leads, earlier_lesions_left(document), strict=True):
         if numbers:

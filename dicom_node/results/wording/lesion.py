@@ -205,7 +205,7 @@ def lesion_sentence(result: Result, lesion: StudyLesion) -> str:
     """All that is known of a lesion."""
     name = lesion_name(lesion) if lesion.diffuse else f"{lesion_name(lesion)}: {site(lesion)}"
     stated = f"{name} ({lesion_image(result, lesion)}), {lesion_figures(result.findings, lesion)}."
-    change = lesion_change(lesion)
+    change = lesion_change(result.document, lesion)
     return listed(stated, change and f"{capitalised(change)}.", remarks_on_it(lesion), between=" ")
 
 

@@ -105,7 +105,7 @@ class Builder:
         """The document, which has no `prior` if the two were not compared."""
         series = self._findings(wanted.series, scans, wanted.model)
         if why := wanted.not_compared:
-            note = f"{why.reason[0].upper()}{why.reason[1:]}."
+            note = wording.sentence(wording.capitalised(why.reason))
             series = [_with_note(each, note) for each in series]
         try:
             earlier_scans = [self._read(each, failures=0) for each in prior.series]
@@ -117,7 +117,10 @@ class Builder:
             why_not = why_not_used(prior.study_date, "its stored files are damaged")
             return compose(series, scans[0][0], not_compared=why_not)
         volumes = [volume for _, volume in earlier_scans]
-        return compose_compared(series, scans, earlier, volumes, [each.sentence for each in wanted.missing])
+        missing = [each.sentence for each in wanted.missing]
+        document = compose_compared(series, scans, earlier, volumes, missing)
+        has_result = prior.result_id is not None
+        return replace(document, prior=document.prior and replace(document.prior, has_result=has_result))
 
     def _signed(self, review_id: int) -> ResultDocument:
         with self.stores.database.reading() as connection:

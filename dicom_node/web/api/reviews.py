@@ -65,7 +65,7 @@ class ResolvedState(BaseModel):
     job: int
     centre_lps_mm: tuple[float, float, float]
     site: str
-    prior_number: int
+    prior_number: int | None = Field(description="Null if the prior has no result of its own.")
 
 
 class ComparisonState(BaseModel):
@@ -130,7 +130,7 @@ def _state(review: Review, selected: int | None = None) -> ReviewState:
         words = {"site": wording.site(lesion), "remarks": [each.label for each in wording.remarks(lesion)]}
         change = {
             "change": lesion.change and lesion.change.kind,
-            "change_text": wording.lesion_change(lesion),
+            "change_text": wording.lesion_change(document, lesion),
         }
         return MarkState.model_validate(located(lesion) | judged | seen | words | change)
 
@@ -183,7 +183,7 @@ def _comparison(review: Review) -> ComparisonState | None:
                 job=review.series[each.series_index].series_id,
                 centre_lps_mm=each.centre_lps_mm,
                 site=wording.resolved_site(each),
-                prior_number=each.prior_number,
+                prior_number=wording.earlier_number(standing, each),
             )
             for each in wording.resolved_lesions(standing.findings)
         ],

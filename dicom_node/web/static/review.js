@@ -65,7 +65,7 @@ function row(mark) {
 function resolvedRow({ job, centre_lps_mm: centre, site, prior_number: number }) {
   const onclick = () => ((selected = undefined), showSeries(job, () => centre));
   const item = Object.assign(document.createElement("li"), { className: "resolved", onclick });
-  item.append(cell("number", "–"), cell("site", capitalised(site)), cell("change", `Resolved; was lesion ${number}`));
+  item.append(cell("number", "–"), cell("site", capitalised(site)), cell("change", number ? `Resolved; was lesion ${number}` : "Resolved"));
   return item;
 }
 

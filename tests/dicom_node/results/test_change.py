@@ -178,6 +178,18 @@ def test_findings_json_gives_each_change_with_the_priors_tracking_uid(files):
     assert [each["volume_ml"] for each in said["volume_trend"]] == pytest.approx([then_ml, now_ml])
 
 
+def test_a_prior_that_was_only_fetched_lends_its_tracking_uids_and_no_numbers(long_scan, mixed):
+    document = ResultDocument.decode(replace(mixed, prior=replace(mixed.prior, has_result=False)).encode())
+    result = result_of(long_scan, document)
+    said = json.loads(findings_json(result))
+    assert {each["prior_number"] for each in (*said["lesions"], *said["resolved"])} == {None}
+    assert said["lesions"][1]["tracking_uid"] == "2.25.1"
+    assert "Resolved: 1 earlier lesion (L4, right body, 0.6 ml)." in wording.report_text(result)
+    larger = document.lesions[1]
+    assert wording.lesion_change(document, larger) == "larger, from 0.5 to 0.9 ml"
+    assert wording.lesion_change(mixed, larger) == "larger, from 0.5 to 0.9 ml; was lesion 1"
+
+
 def test_the_report_codes_each_change_and_the_validators_accept_it(files, tmp_path):
     """PixelMed is slow, and reads a smaller comparison in test_report.py."""
     paths, report = saved(tmp_path, files), parsed(files)["sr"]
