@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dicom_node.results.document.prior import name_prior, written_date
 from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.document.trend import volume_trend
-from dicom_node.results.wording.levels import compared_levels
+from dicom_node.results.wording.levels import compared_levels, vertebra_rows
 from dicom_node.results.wording.text import counted, joined_by_and, listed, millilitres, sentence
 from pipeline.findings import ChangeKind, Findings, Lesion, ResolvedLesion
 
@@ -44,17 +44,28 @@ def change_summary(document: ResultDocument, findings: Findings | None = None) -
     """
     if document.prior is None:
         return None
+    earlier = None if findings else earlier_left_out(document)
     findings = findings or document.findings
     compared, left_out = change_counts(findings)
-    if not findings.lesions:
-        compared = compared or "none new"
-        left = zip(earlier_lesions_left(document), ("not compared", "still there"), strict=True)
-        left_out = listed(
-            *(f"{counted(len(each), 'earlier lesion')} {state}" for each, state in left if each)
-        )
+    if not (findings.lesions or compared):
+        compared = "none new" + f" in {compared_levels(findings)}" * _is_compared_in_part(findings)
     if not compared:
-        return f"{left_out} with {name_prior(document.prior.study_date)}"
-    return listed(f"{compared} since {prior_date(document)}", left_out, between="; ")
+        return listed(f"{left_out} with {name_prior(document.prior.study_date)}", earlier, between="; ")
+    return listed(f"{compared} since {prior_date(document)}", listed(left_out, earlier), between="; ")
+
+
+def _is_compared_in_part(findings: Findings) -> bool:
+    left_out = any(row.left_out_of_comparison for row in vertebra_rows(findings))
+    return bool(left_out or findings.not_examined or findings.missing_images)
+
+
+def earlier_left_out(document: ResultDocument) -> str:
+    """Such as "2 earlier lesions not compared". Those still there are counted only if nothing is marked."""
+    unseen, remaining = earlier_lesions_left(document)
+    left = {"not compared": unseen, "still there": [] if document.lesions else remaining}
+    return listed(
+        *(f"{counted(len(each), 'earlier lesion')} {state}" for state, each in left.items() if each)
+    )
 
 
 def change_counts(findings: Findings) -> tuple[str, str]:

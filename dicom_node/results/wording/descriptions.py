@@ -9,7 +9,7 @@ from dicom_node.results.wording.change import (
     change_counts,
     change_summary,
     count_changes,
-    earlier_lesions_left,
+    earlier_left_out,
 )
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
 from dicom_node.results.wording.outcome import INCOMPLETE
@@ -92,10 +92,11 @@ def _changes(document: ResultDocument) -> Iterator[str]:
     if document.prior is None:
         return
     counts, left_out = change_counts(findings)
+    see_report = "see report" * bool(earlier_left_out(document))
     if findings.lesions and not counts:
         yield f"{brief(findings)}, not compared"
     elif findings.lesions:
-        yield from (change_summary(document) or "", listed(counts, left_out))
+        yield from (change_summary(document) or "", listed(counts, left_out, see_report))
         grown = [
             f"{count} {kind}"
             for kind, count in count_changes(findings.focal_lesions).items()
@@ -104,7 +105,7 @@ def _changes(document: ResultDocument) -> Iterator[str]:
         while grown:
             yield listed(brief(findings), *grown) + " focal" * (findings.pattern == "diffuse")
             grown.pop()
-    elif said := listed(counts, "see report" * any(earlier_lesions_left(document))):
+    elif said := listed(counts, see_report):
         yield from (f"{outcome}, {said}" for outcome in _with_levels(findings))
 
 

@@ -101,6 +101,18 @@ def test_the_impression_puts_what_is_new_first_and_claims_no_response(long_scan,
         ),
         (
             "",
+            {"left_out": [T1, T2]},
+            "No sclerotic lesion found in T1-sacrum; none new in T3 to sacrum since 2026-03-01",
+            "none found in T1-sacrum (report)",
+        ),
+        (
+            "unchanged",
+            {"focal": [T4], "unseen": [T1, T2]},
+            "1 possible sclerotic lesion: 1 unchanged since 2026-03-01; 2 earlier lesions not compared",
+            "1 unchanged, see report (report)",
+        ),
+        (
+            "",
             {"resolved": [T4], "unseen": [T1]},
             "No sclerotic lesion found in T1-sacrum; "
             "1 resolved since 2026-03-01; 1 earlier lesion not compared",
