@@ -1,4 +1,4 @@
-"""What its fetches say of a study that the node has fetched, and nobody has sent."""
+"""What its fetches say of a study: whether all of it has come, and whether its result is sent."""
 
 from dataclasses import dataclass
 
@@ -22,12 +22,19 @@ class Fetched:
     """Whether the archive has sent all that it lists."""
     missing: tuple[MissingImages, ...] = ()
     deliver: bool = True
+    was_only_stored: bool = False
+    """Whether a pull that sends no results had fetched it before it was sent."""
 
 
 def read_fetched(connection: Connection, study: Row, now: float) -> Fetched:
+    # A fetch that still waits, or was cancelled before its turn, has no say.
+    tried = [
+        row
+        for row in fetches.fetches_of(connection, study.study_uid)
+        if row.started or row.claimed or row.state == "done"
+    ]
     if study.origin not in (Origin.PRIOR, Origin.PULLED):
-        return Fetched()
-    tried = [row for row in fetches.fetches_of(connection, study.study_uid) if row.token]
+        return Fetched(was_only_stored=any(row.pull_id and not row.deliver for row in tried))
     deliver = any(row.deliver for row in tried)
     if any(row.state == "open" and (row.started or row.claimed) for row in tried):
         return Fetched(now + _LOOK_AGAIN_S, deliver=deliver)

@@ -22,7 +22,7 @@ from dicom_node.planning.prior_choice import PriorChooser
 from dicom_node.planning.routing import route_result
 from dicom_node.planning.series_state import SeriesState, read_series_state
 from storage import indexing, publishing
-from storage.queues import jobs
+from storage.queues import deliveries, jobs
 from storage.queues.jobs import ModelConfig
 from storage.records import events, studies
 from storage.records.instances import portions_of
@@ -94,6 +94,8 @@ class Planner:
                 priors=priors,
             ).plan()
             plans = self._build_or_publish(connection, plan, pending, quiet=quiet, deliver=fetched.deliver)
+            if quiet and fetched.was_only_stored:
+                self._send_stored(connection, plan)
             if study.origin == Origin.PRIOR:
                 only_prior = SeriesPlan(
                     Choice.CHOSEN, ONLY_A_PRIOR, deliverable=quiet and plan.is_analysed_prior
@@ -171,6 +173,13 @@ class Planner:
             studies.list_under(connection, each.id, study_tags(each.assessment.header))
         settings = self.settings if deliver else self.settings.model_copy(update={"deliver": False})
         route_result(connection, settings, built, chosen, [result.row for result in wanted.replaces])
+
+    def _send_stored(self, connection: Connection, plan: PatientPlan) -> None:
+        """Route a result that a pull had only stored, since whoever then sent its study awaits an answer."""
+        for result in plan.standing:
+            is_wanted = any(self.settings.route(each.row.sender) for each in plan.chosen)
+            if is_wanted and not plan.wanted and not deliveries.was_routed(connection, result.row.id):
+                route_result(connection, self.settings, result.row, plan.chosen, [])
 
     def _whole_at(self, study: Row, series: SeriesState, transfer_heard_at: float, fetched: Fetched) -> float:
         """When a series that may still be arriving is taken as it is.

@@ -105,6 +105,10 @@ def destinations_of(connection: Connection, result_id: int) -> set[str]:
     return set(connection.scalars(query.where(deliveries.c.state != "cancelled")))
 
 
+def was_routed(connection: Connection, result_id: int) -> bool:
+    return bool(connection.scalar(select(exists().where(deliveries.c.result_id == result_id))))
+
+
 def of_earlier_results(connection: Connection, result_id: int) -> list[Row]:
     """The deliveries and notes of all that a result replaces, directly or not, oldest first."""
     earlier: list[int] = []

@@ -183,6 +183,19 @@ def test_a_backfill_is_paced_lets_a_named_study_go_first_and_can_be_cancelled(ar
         assert [accession for accession, _, state in node.held if state == "done"] == ["A1", "A1", "A3", "A4"]
 
 
+def test_a_result_that_is_only_stored_goes_out_for_a_sender_but_not_for_a_cancelled_pull(archives, tmp_path):
+    with node_at(archives.orthanc, tmp_path, priors={}) as node:
+        node.pull(Wanted("A1"))
+        with node.database.writing() as connection:
+            pulls.cancel(connection, 1)
+        node.pull(Wanted("A1"), deliver=False)
+        assert node.run() == 0
+        same_bytes = [node.stores.files.root / row.file for row in table(node.database, "instances")]
+        for sent in ([node.current.id], []):
+            node.send(same_bytes)
+            assert node.finish() == sent
+
+
 def test_a_fetch_that_was_killed_goes_on_with_the_series_that_are_lacking(archives, tmp_path):
     with node_at(archives.orthanc, tmp_path) as node:
         node.pull(Wanted("A1"))
