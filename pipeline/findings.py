@@ -90,6 +90,9 @@ class Registration:
         return (np.asarray(lps_mm, dtype=float) - self.translation_mm) @ np.array(self.rotation)
 
 
+SAME_PLACE = Registration.of(0, np.eye(3), np.zeros(3))
+
+
 @dataclass(frozen=True)
 class Change:
     """How a lesion has changed since the prior study, going by the pixels of both."""
@@ -140,6 +143,8 @@ class Comparison:
     """The numbers of the prior's lesions whose place is still sclerotic, marked now or not."""
     carried_levels: tuple[str, ...] = ()
     """The levels that this scan could not name, and that are named after the prior."""
+    agreement: float = 0
+    """How alike the two scans show the bone that agrees best: a correlation, 1 for the same pixels."""
 
 
 @dataclass(frozen=True)

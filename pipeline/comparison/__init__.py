@@ -30,41 +30,41 @@ def compare(scan: AnalysedScan, prior: Sequence[AnalysedScan]) -> Findings:
     findings = scan.findings
     analysed = {at: each for at, each in enumerate(prior) if each.findings.canal_lps_mm}
     if findings.reason is not None:
-        return _refused(findings, "this scan was not analysed")
+        return replace(findings, comparison=Comparison("this scan was not analysed"))
     if not analysed:
-        return _refused(findings, "the prior scan could not be analysed")
+        return replace(findings, comparison=Comparison("the prior scan could not be analysed"))
     try:
         overlay = Overlay.of(scan, analysed)
     except NoSpine as reason:  # Its findings are those of another version.
-        return _refused(findings, str(reason))
+        return replace(findings, comparison=Comparison(str(reason)))
     if not overlay.fits:
-        return _unmatched(findings, [each.findings for each in analysed.values()])
+        refused = _unmatched(findings, [each.findings for each in analysed.values()])
+        return replace(findings, comparison=replace(refused, agreement=overlay.agreement))
 
     compared, registrations = compare_lesions(overlay), overlay.by_vertebra()
     lesions = compared.lesions
     if any(lesion.change and lesion.change.marked_by_comparison for lesion in lesions):
         lesions = _renumbered(lesions, findings.threshold)
-    named = carry_levels(
-        replace(findings, lesions=tuple(lesions)), registrations, [each.findings for each in prior]
-    )
+    with_changes = replace(findings, lesions=tuple(lesions))
+    named = carry_levels(with_changes, registrations, [each.findings for each in prior])
     pairs = zip(findings.vertebrae, named.vertebrae, strict=True)
-    carried = tuple(new.level for old, new in pairs if new.level and not old.level)
-    comparison = Comparison(None, False, registrations, compared.resolved, compared.remaining, carried)
+    comparison = Comparison(
+        registrations=registrations,
+        resolved=compared.resolved,
+        remaining=compared.remaining,
+        carried_levels=tuple(new.level for old, new in pairs if new.level and not old.level),
+        agreement=overlay.agreement,
+    )
     return replace(named, comparison=comparison)
 
 
-def _refused(findings: Findings, reason: str, *, other_person: bool = False) -> Findings:
-    return replace(findings, comparison=Comparison(reason, other_person))
-
-
-def _unmatched(findings: Findings, prior: Sequence[Findings]) -> Findings:
+def _unmatched(findings: Findings, prior: Sequence[Findings]) -> Comparison:
     """No bone agrees. Only now are the levels of use: they tell whether any should have."""
     if len(_examined_levels([findings]) & _examined_levels(prior)) >= LEAST_SHARED_LEVELS:
-        reason = "the bones differ, so the two scans may be of different people"
-        return _refused(findings, reason, other_person=True)
+        return Comparison("the bones differ, so the scans may be of two people", other_person=True)
     if not any(may_overlap(findings, each) for each in prior):
-        return _refused(findings, "the two scans show different parts of the spine")
-    return _refused(findings, "no vertebra could be matched between the two scans")
+        return Comparison("the scans show different parts of the spine")
+    return Comparison("no vertebra could be matched between the scans")
 
 
 def _examined_levels(series: Sequence[Findings]) -> set[str]:

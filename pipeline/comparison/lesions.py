@@ -10,7 +10,6 @@ from pipeline.comparison.difference import subtract
 from pipeline.comparison.new_sclerosis import find_new_sclerosis
 from pipeline.comparison.overlay import Overlay
 from pipeline.comparison.placed import (
-    SAME_PLACE,
     SAME_SHARE,
     Placed,
     added_lesion,
@@ -19,7 +18,7 @@ from pipeline.comparison.placed import (
     mask_of,
     own_lesions,
 )
-from pipeline.findings import Change, ChangeKind, Findings, Lesion, Registration, ResolvedLesion
+from pipeline.findings import SAME_PLACE, Change, ChangeKind, Findings, Lesion, Registration, ResolvedLesion
 from pipeline.imaging.filters import percentile
 from pipeline.imaging.geometry import rounded_point
 from pipeline.imaging.volume import Outline

@@ -19,32 +19,32 @@ MOST_GUESSES = 6
 POSTURE_MM, POSTURE_PER_MM = 6, 0.15
 
 
-def match_bones(pair: Pair) -> dict[int, Fit]:
-    """The fit of each bone that the prior shows, by its index. Empty unless they are the same person's.
+def match_bones(pair: Pair) -> tuple[dict[int, Fit], float]:
+    """The fit of each bone that the prior shows, by its index, and the best agreement that was found.
 
     One bone is found beyond doubt, and the others from it, a bone at a time toward the head and the feet.
+    With no such bone, as in a stranger's scan, none is fitted.
     """
     bones, guesses = pair.scan.bones, guess_places(pair)
-    fits = _surest(pair, guesses[:MOST_GUESSES])
-    for first in list(fits):
-        for onward in (range(first - 1, -1, -1), range(first + 1, len(bones))):
-            last = first
-            for at in onward:
-                if found := _beside(pair, at, last, fits[last], guesses):
-                    fits[at], last = found, at
-    return fits
-
-
-def _surest(pair: Pair, guesses: list[Guess]) -> dict[int, Fit]:
-    """The one bone that agrees best, if that is well enough."""
-    surest, least = {}, SAME_BONE
-    for guess in guesses:
-        fit = register(pair, pair.scan.bones[guess.bone], guess.registration)
-        if fit and fit.shown >= MOSTLY_SHOWN and fit.agreement >= least:
-            surest, least = {guess.bone: fit}, fit.agreement
-            if least >= BEYOND_DOUBT:
+    tried = []
+    for guess in guesses[:MOST_GUESSES]:
+        fit = register(pair, bones[guess.bone], guess.registration)
+        if fit and fit.shown >= MOSTLY_SHOWN:
+            tried.append((guess.bone, fit))
+            if fit.agreement >= BEYOND_DOUBT:
                 break
-    return surest
+    if not tried:
+        return {}, 0
+    first, best = max(tried, key=lambda each: each[1].agreement)
+    if best.agreement < SAME_BONE:
+        return {}, best.agreement
+    fits = {first: best}
+    for onward in (range(first - 1, -1, -1), range(first + 1, len(bones))):
+        last = first
+        for at in onward:
+            if found := _beside(pair, at, last, fits[last], guesses):
+                fits[at], last = found, at
+    return fits, max(each.agreement for each in fits.values())
 
 
 def _beside(pair: Pair, at: int, neighbour: int, known: Fit, guesses: list[Guess]) -> Fit | None:

@@ -21,6 +21,8 @@ DENSE_SHARE, MARROW_HU = 0.12, 150
 SCLEROSIS_HU = (130, 1500)
 # How far a lesion's outline may reach beyond the part that has plainly risen.
 REACH_MM = 5
+# A rise is put down to movement if this share of it has been lost within this distance.
+MOVED_SHARE, MOVED_MM = 0.5, 6
 
 
 def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
@@ -48,7 +50,18 @@ def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
     volumes_ml = np.bincount(labels, minlength=1) * geometry.voxel_ml[0]
     for label in np.argsort(-volumes_ml, kind="stable"):
         if label and volumes_ml[label] >= LEAST_ML and np.median(now[labels == label]) < SCLEROSIS_HU[1]:
-            yield _outlined(difference, Outline.from_indices(voxels.T[labels == label]))
+            piece = Outline.from_indices(voxels.T[labels == label])
+            if not _has_only_moved(difference, piece):
+                yield _outlined(difference, piece)
+
+
+def _has_only_moved(difference: Difference, piece: Outline) -> bool:
+    """Whether much has been lost nearby, as where a bone fits badly."""
+    reach = np.ceil(MOVED_MM / np.array(difference.grid.geometry.spacing_zyx_mm))
+    box, mask = piece.with_margin(reach, difference.bone.shape)
+    rise_hu = difference.now_hu[box] - difference.then_hu[box]
+    level_hu = percentile(rise_hu[mask], 50) / 2
+    return bool(-rise_hu[rise_hu < -level_hu].sum() >= MOVED_SHARE * rise_hu[rise_hu > level_hu].sum())
 
 
 def _outlined(difference: Difference, piece: Outline) -> Outline:

@@ -22,17 +22,21 @@ class Overlay:
     """By the index of the prior's series."""
     fits: dict[int, Fit]
     """By the index in `scan.bones`, for those that were found."""
+    agreement: float
 
     @classmethod
     def of(cls, scan: AnalysedScan, prior: dict[int, AnalysedScan]) -> "Overlay":
         """`prior` holds the series that were analysed, best first."""
         pairs, fits = {at: Pair(scan, each, at) for at, each in prior.items()}, dict[int, Fit]()
+        best = 0.0
         for pair in pairs.values():
             if sum(fit.shown > 1 - MORE_SHOWN for fit in fits.values()) < len(scan.bones):
-                for at, fit in match_bones(pair).items():
+                found, agreement = match_bones(pair)
+                best = max(best, round(agreement, 3))
+                for at, fit in found.items():
                     if at not in fits or fit.shown > fits[at].shown + MORE_SHOWN:
                         fits[at] = fit
-        return cls(scan, pairs, fits)
+        return cls(scan, pairs, fits, best)
 
     def by_vertebra(self) -> tuple[Registration | None, ...]:
         """For each of the findings' vertebrae."""

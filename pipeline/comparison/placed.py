@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.comparison.overlay import Overlay
 from pipeline.comparison.scan import AnalysedScan
-from pipeline.findings import Findings, Lesion, Registration
+from pipeline.findings import SAME_PLACE, Findings, Lesion, Registration
 from pipeline.imaging.geometry import UNIT_CORNERS, Geometry, rounded_point
 from pipeline.imaging.grid import Grid
 from pipeline.imaging.source_voxels import outline_on_source
@@ -18,7 +18,6 @@ from pipeline.lesions.source_outline import nearest_inside
 
 # Two outlines are of one lesion if they share this much of the smaller.
 SAME_SHARE = 0.2
-SAME_PLACE = Registration.of(0, np.eye(3), np.zeros(3))
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,8 @@ class Draws:
             left_out[case.name] = str(error)
             return
         for number in range(1, self.per_scan + 1):
-            digest = hashlib.sha256(f"{self.seed}/{case.name}/{number}".encode()).digest()
-            seed = int.from_bytes(digest[:4])
+            seed = self.seed_for(case, number)
             yield insert_lesions(scan, seed=seed, count=self.lesions, styles=self.styles, sites=sites)
+
+    def seed_for(self, case: Case, number: int) -> int:
+        return int.from_bytes(hashlib.sha256(f"{self.seed}/{case.name}/{number}".encode()).digest()[:4])

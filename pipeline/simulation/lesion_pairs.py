@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from pipeline.anatomy import Anatomy
 from pipeline.cases import KnownLesion, LabelledScan
-from pipeline.findings import Registration
+from pipeline.findings import SAME_PLACE, Registration
 from pipeline.imaging.geometry import UNIT_CORNERS, Floats
 from pipeline.imaging.sampling import sample
 from pipeline.imaging.volume import FloatImage, Volume
@@ -23,7 +23,6 @@ COURSES = {"unchanged": (1, 1), "new": (0, 1), "doubled": (0.5, 1), "halved": (1
 COURSE_SHARES = {"unchanged": 0.3, "new": 0.3, "doubled": 0.24, "halved": 0.08, "gone": 0.08}
 # A lesion's shape is drawn once, in a cube of this many points a side, and each scan samples that.
 CUBE_POINTS = 48
-SAME_PLACE = Registration.of(0, np.eye(3), np.zeros(3))
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class ScanPair:
 class SharedSites:
     """The sites of a scan, and where they lie in its prior."""
 
+    anatomy: Anatomy
     sites: Sites
     registrations: dict[int, Registration]
     prior: Anatomy
@@ -53,7 +53,7 @@ class SharedSites:
     @classmethod
     def of(cls, volume: Volume, anatomy: Anatomy, prior: Anatomy) -> "SharedSites":
         sites = find_sites(volume, anatomy)
-        return cls(sites, find_correspondence(anatomy, sites, prior), prior)
+        return cls(anatomy, sites, find_correspondence(anatomy, sites, prior), prior)
 
     @cached_property
     def starts(self) -> dict[str, list[np.ndarray]]:
@@ -64,9 +64,19 @@ class SharedSites:
         }
         return {site: groups for site, groups in shared.items() if groups}
 
-    def examined_in_prior(self, points_lps_mm: Floats) -> bool:
-        sections = np.rint(self.prior.grid.geometry.to_index(points_lps_mm)[:, 0]).astype(int)
-        return bool(np.pad(self.prior.coverage.examined, 1).take(sections + 1, mode="clip").all())
+    def in_prior(self, points_lps_mm: Floats) -> Floats | None:
+        """Where a lesion's (n, 3) points lie in the prior; None unless that examined them all."""
+        numbers = self.anatomy.look_up(self.sites.vertebra, self.sites.geometry.to_index(points_lps_mm))
+        registration = numbers.max() >= 0 and self.registrations.get(
+            int(np.bincount(numbers[numbers >= 0]).argmax())
+        )
+        if not registration:
+            return None
+        points = registration.to_prior(points_lps_mm)
+        sections = np.rint(self.prior.grid.geometry.to_index(points)[:, 0]).astype(int)
+        return (
+            points if np.pad(self.prior.coverage.examined, 1).take(sections + 1, mode="clip").all() else None
+        )
 
 
 def insert_lesion_pairs(
@@ -91,30 +101,42 @@ def insert_lesion_pairs(
             lesion = _Lesion.drawn(sites, appearance, start_zyx, rng)
             registration = shared.registrations[sites.vertebra[tuple(start_zyx)]]
             views = [(then, registration), (now, SAME_PLACE)]
-            # Its whole place is kept free in both scans, also where it is smaller or absent.
-            full = [lesion.rendered(copy.volume, to_scan, 1, rng) for copy, to_scan in views]
-            if not (full[0] and full[1] and then.has_room(full[0]) and now.has_room(full[1])):
-                continue
-            in_prior = registration.to_prior(full[1].outline.points_lps_mm(now.volume.geometry))
-            sized = [
-                lesion.rendered(copy.volume, to_scan, share, rng) if 0 < share < 1 else whole
-                for (copy, to_scan), share, whole in zip(views, COURSES[course], full, strict=True)
-            ]
-            if not (sized[0] and sized[1] and shared.examined_in_prior(in_prior)):
-                continue
-            known = []
-            for (copy, _), share, one, whole in zip(views, COURSES[course], sized, full, strict=True):
-                assert one and whole
-                copy.add(replace(one, added_hu=one.added_hu * (share > 0), outline=whole.outline))
-                look = appearance.style, site, appearance.contrast_hu
-                known.append(KnownLesion(one.outline, True, True, *look) if share else None)
-            pairs.append(LesionPair(course, *known))
-            break
+            if known := _insert(lesion, course, site, views, shared, rng):
+                pairs.append(LesionPair(course, *known))
+                break
     return ScanPair(
         _with_lesions(scans.scan, now.volume, [each.now for each in pairs]),
         _with_lesions(scans.prior, then.volume, [each.then for each in pairs]),
         (*scans.pairs, *pairs),
     )
+
+
+def _insert(
+    lesion: "_Lesion",
+    course: str,
+    site: str,
+    views: Sequence[tuple[ScanCopy, Registration]],
+    shared: SharedSites,
+    rng: np.random.Generator,
+) -> list[KnownLesion | None]:
+    """Add a lesion to the prior and to the scan, and return it as each shows it. Empty if it does not fit."""
+    rendered = []
+    for (copy, to_scan), share in zip(views, COURSES[course], strict=True):
+        full = lesion.rendered(copy.volume, to_scan, 1, rng)
+        if not (full and copy.has_room(full)):
+            return []
+        sized = lesion.rendered(copy.volume, to_scan, share, rng) if 0 < share < 1 else full
+        if not sized:
+            return []
+        rendered.append((full, sized))
+    if shared.in_prior(rendered[1][0].outline.points_lps_mm(views[1][0].volume.geometry)) is None:
+        return []
+    known, look = [], (lesion.appearance.style, site, lesion.appearance.contrast_hu)
+    for (copy, _), share, (full, sized) in zip(views, COURSES[course], rendered, strict=True):
+        # Its whole place is kept free in both scans, also where it is smaller or absent.
+        copy.add(Rendered(sized.box, sized.added_hu * (share > 0), full.outline))
+        known.append(KnownLesion(sized.outline, True, True, *look) if share else None)
+    return known
 
 
 def _with_lesions(scan: LabelledScan, volume: Volume, lesions: Sequence[KnownLesion | None]) -> LabelledScan:
@@ -156,8 +178,10 @@ class _Lesion:
         def points(scale: float) -> int:
             return int(np.count_nonzero(self.bone * self.at(self.shape, self.offsets_mm / scale) >= 0.5))
 
+        if share == 1:
+            return 1
         full = points(1)
-        return 1 if share == 1 else brentq(lambda scale: points(scale) - share * full, 0.02, 1, xtol=0.002)
+        return brentq(lambda scale: points(scale) - share * full, 0.02, 1, xtol=0.002)
 
     def rendered(
         self, volume: Volume, to_scan: Registration, share: float, rng: np.random.Generator

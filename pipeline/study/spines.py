@@ -69,6 +69,7 @@ def _merged_comparison(series: Sequence[Findings], alignments: Sequence[Alignmen
         registrations=tuple(registrations),
         resolved=tuple(resolved[number] for number in sorted(resolved.keys() - remaining)),
         remaining=tuple(sorted(remaining)),
+        agreement=max(each.agreement for each in accepted.values()),
         carried_levels=tuple(
             dict.fromkeys(name for each in accepted.values() for name in each.carried_levels)
         ),

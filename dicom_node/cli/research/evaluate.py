@@ -52,6 +52,7 @@ def evaluate(
     from dataclasses import asdict
 
     from dicom_node.cli.research import output
+    from pipeline.evaluation.change import PairResult, change_metrics, evaluate_change
     from pipeline.evaluation.report import write_report
     from pipeline.evaluation.run import evaluate_cases, seen_by
     from pipeline.model import load_model
@@ -84,6 +85,7 @@ def evaluate(
             )
         about = {"split": only, "seen_in_training": seen, "simulation": asdict(draws) if simulate else None}
         out.mkdir(parents=True, exist_ok=True)
+        pairs: list[PairResult] = []
         with output.progress() as on_progress:
             if folds:
                 evaluation = cross_validate(
@@ -100,6 +102,7 @@ def evaluate(
                 evaluation = evaluate_cases(
                     cases, loaded, draws, view_scans=view_scans, on_progress=on_progress
                 )
-        report = write_report(evaluation, {"folds": folds, **about}, out)
+                pairs = evaluate_change(cases, loaded, draws, on_progress)
+        report = write_report(evaluation, {"folds": folds, **about, "change": change_metrics(pairs)}, out)
     output.show_report(report)
     output.say(f"Plots and JSON are in {out}.")

@@ -70,6 +70,8 @@ def show_report(report: "Metrics") -> None:
             _show_detection(report[kind], kind)
     if not report["real"] and not report["simulated"]:
         say("There is no lesion to find, so no sensitivity. Give --labels, or --simulate N.")
+    if report["change"]:
+        _show_change(report["change"])
     for scan in report["not_analysed"]:
         name = scan["case"] + (f", draw {scan['draw']}" if scan["draw"] else "")
         say(f"Not analysed: {name}: {scan['reason']}. Lesions counted as missed: {scan['lesions_missed']}.")
@@ -108,6 +110,31 @@ def _show_detection(metrics: "Metrics", kind: str) -> None:
     if outlines:
         dice, error = _number(outlines["median_dice"]), _percent(outlines["median_volume_error"])
         say(f"Outlines: median Dice {dice}, median volume error {error}.")
+
+
+def _show_change(change: "Metrics") -> None:
+    say(f"\nCHANGE. Patients with two scans: {change['patients']}. Each pair is compared both ways round.")
+    for kind in ("real", "simulated"):
+        if not (found := change[kind]):
+            continue
+        if found["courses"]:
+            table = _table(f"{kind.capitalize()} lesions", "In all", "Marked", "Called right")
+            for course, counts in found["courses"].items():
+                table.add_row(
+                    course.capitalize(), *(str(counts[key]) for key in ("lesions", "marked", "right"))
+                )
+            Console().print(table)
+        if (faint := found["faint_new"])["lesions"]:
+            say(
+                f"Faint new lesions: {faint['lesions']}. Marked without the prior: {faint['marked_alone']}; "
+                f"with it: {faint['marked_with_prior']}."
+            )
+        others = ", ".join(f"{count} {name}" for name, count in found["other_marks"].items())
+        where = "as scanned" if kind == "real" else "in the draws"
+        say(f"Marks on no known lesion, {where}: {others or 'none'}.")
+    for pair in change["refused"]:
+        name = pair["case"] + (f", draw {pair['draw']}" if pair["draw"] else "")
+        say(f"Not compared: {name} with {pair['prior']}: {pair['reason']}.")
 
 
 def _table(*headings: str) -> Table:
