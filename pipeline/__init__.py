@@ -21,7 +21,8 @@ def analyze(
     """Find sclerotic spine lesions in a 3D CT image in HU.
 
     With `prior`, an earlier CT of the patient, each lesion has a `change`, unless `comparison.refusal` says
-    why not. `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
+    why not. Only the bones can show here that the two are of one person.
+    `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
     `age_years` and `tube_kv` help to tell diffuse sclerosis from dense normal marrow.
     """
     # Imported here so that a process which only receives images never loads torch.

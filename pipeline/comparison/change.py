@@ -99,8 +99,8 @@ def measure_focus(difference: Difference, place: Outline, others: Mask) -> Measu
     densest = core & (more_hu >= percentile(more_hu[core], 60))
     share = percentile(rise_hu[densest], 50) / max(percentile(more_hu[densest], 50) - normal_hu, 1)
     share *= _ratio(kept_ml, gained_ml) >= APPEARED_RATIO
-    solid = _is_solid(rise_hu, own & (away_mm <= BLUR_MM), top_hu)
-    appeared = share >= APPEARED_SHARE or (solid and top_hu >= LEAST_CONTRAST_HU)
+    solid = top_hu >= LEAST_CONTRAST_HU and _is_solid(rise_hu, own & (away_mm <= BLUR_MM), top_hu)
+    appeared = share >= APPEARED_SHARE or solid
     return MeasuredChange(kept_ml, gained_ml, appeared, share >= APPEARED_SHARE_IF_SUSPECTED)
 
 

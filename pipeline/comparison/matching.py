@@ -7,7 +7,7 @@ from pipeline.comparison.rigid import Fit, register
 from pipeline.comparison.search import Guess, guess_places
 
 # A bone that agrees this well is the same bone of the same person.
-# Among the public scans strangers reach 0.8, and a vertebra's own neighbour 0.84.
+# A vertebra's own neighbour can reach 0.84. docs/comparison-method.md says what strangers reach.
 SAME_BONE, MOSTLY_SHOWN = 0.87, 0.6
 # No other guess need be tried after one as good as this. A healthy bone reaches 0.95 or more.
 BEYOND_DOUBT = 0.93

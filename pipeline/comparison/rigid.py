@@ -18,7 +18,7 @@ from pipeline.imaging.simpleitk import image_from_array
 UNIT_MM = 25
 # How far a bone may move from where it starts. This is under half the height of any vertebra with its disc.
 REACH_MM = 7
-# The fit goes by this many points, at least two pixels apart.
+# The fit goes by this many points, on even rows and columns.
 POINTS, POINT_STEP = 1500, np.array([1, 2, 2])
 MOST_EVALUATIONS = 25
 # Fat and lung count as soft tissue, and a lesion as no denser than cortex.
@@ -45,7 +45,8 @@ class Fit:
 
 def register(pair: Pair, bone: Bone, start: Registration) -> Fit | None:
     """The best fit within `REACH_MM` of `start`. None if the prior shows too little of that place."""
-    voxels = bone.voxels_zyx[np.flatnonzero(~(bone.voxels_zyx[:, 1] | bone.voxels_zyx[:, 2]) & 1)]
+    _, rows, columns = bone.voxels_zyx.T
+    voxels = bone.voxels_zyx[np.flatnonzero((rows | columns) % 2 == 0)]
     shown = pair.shown(pair.on_prior_grid(voxels, start))
     if shown.mean() < LEAST_SHOWN:
         return None

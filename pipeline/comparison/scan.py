@@ -11,7 +11,7 @@ from pipeline.findings import Findings
 from pipeline.imaging.grid import Grid, resample
 from pipeline.imaging.volume import Mask, Volume
 
-# Around the canal and the bodies' centres, this holds the processes; to the sides, the sacral wings.
+# Around the canal, the first holds the processes. The second holds the sacral wings and the promontory.
 MARGIN_MM, SACRAL_MARGIN_MM = 60, 85
 
 
@@ -35,12 +35,9 @@ class AnalysedScan:
     @cached_property
     def grid(self) -> Grid:
         """The box around the examined spine, for a prior."""
-        findings = self.findings
-        side_mm = (
-            SACRAL_MARGIN_MM if any(each.region == "sacral" for each in findings.vertebrae) else MARGIN_MM
-        )
-        margin_mm = np.array([(MARGIN_MM, side_mm)] * 2)
-        return resample(self.volume, np.array(findings.canal_lps_mm), pixel_mm=1, margin_mm=margin_mm)
+        has_sacrum = any(each.region == "sacral" for each in self.findings.vertebrae)
+        margin_mm = SACRAL_MARGIN_MM if has_sacrum else MARGIN_MM
+        return resample(self.volume, np.array(self.findings.canal_lps_mm), pixel_mm=1, margin_mm=margin_mm)
 
     @cached_property
     def examined(self) -> Mask:

@@ -67,16 +67,12 @@ class SharedSites:
     def in_prior(self, points_lps_mm: Floats) -> Floats | None:
         """Where a lesion's (n, 3) points lie in the prior; None unless that examined them all."""
         numbers = self.anatomy.look_up(self.sites.vertebra, self.sites.geometry.to_index(points_lps_mm))
-        registration = numbers.max() >= 0 and self.registrations.get(
-            int(np.bincount(numbers[numbers >= 0]).argmax())
-        )
-        if not registration:
+        number = int(np.bincount(numbers[numbers >= 0]).argmax()) if numbers.max() >= 0 else -1
+        if number not in self.registrations:
             return None
-        points = registration.to_prior(points_lps_mm)
-        sections = np.rint(self.prior.grid.geometry.to_index(points)[:, 0]).astype(int)
-        return (
-            points if np.pad(self.prior.coverage.examined, 1).take(sections + 1, mode="clip").all() else None
-        )
+        points = self.registrations[number].to_prior(points_lps_mm)
+        sections = np.rint(self.prior.grid.geometry.to_index(points)[:, 0])
+        return points if np.isin(sections, np.flatnonzero(self.prior.coverage.examined)).all() else None
 
 
 def insert_lesion_pairs(
