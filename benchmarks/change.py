@@ -33,8 +33,10 @@ from pipeline.simulation import find_sites
 from pipeline.simulation.diffuse import add_diffuse_sclerosis
 from pipeline.simulation.draws import Draws
 
-# The thresholds of change were set without these two pairs, and without this seed.
-HELD_OUT, SEED = ("hcc-005", "tcga-bc-a3kf"), 2018
+# The thresholds were set on the other three pairs, and revised once after these two had been measured.
+LATE_PAIRS = ("hcc-005", "tcga-bc-a3kf")
+# No threshold was set with this seed.
+SEED = 2027
 TARGETS = {"unchanged": 0.95, "new": 0.9, "doubled": 0.9}
 LESIONS_PER_DRAW = 12
 WITH_FOCUS = "hcc-009"
@@ -122,13 +124,13 @@ def lesions(scans: Scans, given: argparse.Namespace) -> bool:
     met = True
     for name, own in (
         ("All five", results),
-        ("Held out", [each for each in results if each.patient in HELD_OUT]),
+        (" and ".join(LATE_PAIRS), [each for each in results if each.patient in LATE_PAIRS]),
     ):
         metrics = change_metrics(own)
         assert metrics
         simulated = metrics["simulated"]
         _print_heading(
-            name, "Lesions", "Marked", "Called right, of those", "Otherwise", "Volume now over then"
+            name, "Lesions", "Marked", "Called right, of those", "All calls", "Volume now over then"
         )
         for course, found in simulated["courses"].items():
             share, ratio = found["right"] / max(found["marked"], 1), found["volume_ratio"]

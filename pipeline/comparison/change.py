@@ -15,8 +15,8 @@ from pipeline.imaging.filters import percentile, ramp
 from pipeline.imaging.volume import FloatImage, Mask, Outline
 
 # A lesion is larger or smaller only if its volume has changed by this ratio and by this much.
-LEAST_RATIO, LEAST_ML = 1.3, 0.1
-# What is gained or lost counts this far beyond the outline, and what is kept within the blur of it.
+LEAST_RATIO, LEAST_ML = 1.25, 0.1
+# What is gained or lost counts this far beyond the outline. The lesion itself is blurred this far.
 GROWTH_MM, BLUR_MM = 4, 2
 # Normal bone is read within this distance. It is no denser than an arch, however dense the neighbours are.
 SURROUNDINGS_MM, DENSEST_NORMAL_HU = 9, 350
@@ -87,7 +87,7 @@ def measure_focus(difference: Difference, place: Outline, others: Mask) -> Measu
     contrast_hu = max(peak_hu - normal_hu, LEAST_CONTRAST_HU)
     now, then = (ramp((hu[own] - normal_hu) / contrast_hu, *EDGE_SHARES) for hu in (now_hu, then_hu))
     gained_ml = float((now - then).sum() * voxel_ml)
-    kept_ml = float(np.minimum(now, then)[away_mm[own] <= BLUR_MM].sum() * voxel_ml)
+    kept_ml = float(np.minimum(now, then)[core[own]].sum() * voxel_ml)
 
     more_hu, rise_hu = (now_hu, now_hu - then_hu) if gained_ml > 0 else (then_hu, then_hu - now_hu)
     top_hu = percentile(rise_hu[core], 90)

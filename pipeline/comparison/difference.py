@@ -64,7 +64,8 @@ def subtract(overlay: Overlay, lesions: Mask, whole_vertebrae: Mask) -> Differen
     all_normal, step_mm = [], grid.section_mm
     for series in sorted({fit.registration.prior_series for fit in overlay.fits.values()}):
         pair, shown, normal = overlay.pairs[series], [], []
-        np.copyto(now_hu, pair.now.on_own_slices(), where=~compared)
+        blurred_then, blurred_now = pair.without_lung()
+        np.copyto(now_hu, blurred_now.on_own_slices(), where=~compared)
         np.copyto(then_hu, now_hu, where=~compared)
         for at, fit in overlay.fits.items():
             if fit.registration.prior_series != series:
@@ -76,7 +77,7 @@ def subtract(overlay: Overlay, lesions: Mask, whole_vertebrae: Mask) -> Differen
             owner.put(voxels, at)
             in_bone.put(voxels, bone.inside[kept])
             marrow.put(voxels, bone.marrow[kept])
-            then_hu.put(voxels, pair.then.at_indices(there.take(kept, axis=0)))
+            then_hu.put(voxels, blurred_then.at_indices(there.take(kept, axis=0)))
             shown.append(voxels)
             some = voxels[bone.inside[kept]][::7]
             is_healthy = whole_vertebrae.take(some).sum() < DISEASED_SHARE * len(some)

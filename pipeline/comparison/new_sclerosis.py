@@ -42,9 +42,7 @@ def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
         ]
         by_shift_hu.append(slack * np.maximum(then_hu.take(beside).max(axis=0) - then, 0))
     explained_hu = then + np.linalg.norm(by_shift_hu, axis=0) + DENSE_SHARE * np.maximum(then - MARROW_HU, 0)
-    # Fatty marrow may be darker than soft tissue, but what was darker than water may have been lung.
-    plain = now - np.maximum(explained_hu, 0) > difference.least_rise_hu
-    risen[tuple(voxels)] = plain & (now > SCLEROSIS_HU[0])
+    risen[tuple(voxels)] = (now - explained_hu > difference.least_rise_hu) & (now > SCLEROSIS_HU[0])
 
     labels = cc3d.connected_components(risen, connectivity=6)[tuple(voxels)]
     volumes_ml = np.bincount(labels, minlength=1) * geometry.voxel_ml[0]

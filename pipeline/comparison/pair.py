@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from pipeline.comparison.matched_resolution import Blurred, matched_blur_z_mm
 from pipeline.comparison.scan import AnalysedScan
 from pipeline.findings import Registration
-from pipeline.imaging.volume import FloatImage, Mask
+from pipeline.imaging.grid import Grid
+from pipeline.imaging.volume import AIR_HU, FloatImage, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +28,25 @@ class Pair:
 
     @cached_property
     def now(self) -> Blurred:
-        grid = self.scan.anatomy.grid
-        return Blurred.to(self.blur_z_mm, grid.hu, grid.geometry, self.scan.volume.geometry.thickness_mm)
+        return self._blurred(self.scan, self.scan.anatomy.grid, AIR_HU)
 
     @cached_property
     def then(self) -> Blurred:
-        grid = self.prior.grid
-        return Blurred.to(self.blur_z_mm, grid.hu, grid.geometry, self.prior.volume.geometry.thickness_mm)
+        return self._blurred(self.prior, self.prior.grid, AIR_HU)
+
+    def without_lung(self) -> tuple[Blurred, Blurred]:
+        """`then` and `now` with lung and fat raised to water before the blur.
+
+        Lung comes and goes with each breath, and would darken the bone beside it in one scan only.
+        """
+        return self._blurred(self.prior, self.prior.grid, 0), self._blurred(
+            self.scan, self.scan.anatomy.grid, 0
+        )
+
+    def _blurred(self, scan: AnalysedScan, grid: Grid, least_hu: float) -> Blurred:
+        return Blurred.to(
+            self.blur_z_mm, grid.hu.clip(least_hu), grid.geometry, scan.volume.geometry.thickness_mm
+        )
 
     def on_prior_grid(self, voxels_zyx: NDArray, registration: Registration) -> FloatImage:
         """Where (n, 3) voxels of the scan's grid lie on the prior's. Both are even, so the map is affine."""

@@ -31,7 +31,9 @@ def real(folder):
     whole = analysed(shared(folder))
     geometry = whole.volume.geometry
     _, y, x = geometry.to_index(np.mean(whole.findings.canal_lps_mm, axis=0)).astype(int) - 110
-    geometry = replace(geometry, positions_lps_mm=geometry.first_voxels_lps_mm((0, y, x), len(whole.volume.hu)))
+    geometry = replace(
+        geometry, positions_lps_mm=geometry.first_voxels_lps_mm((0, y, x), len(whole.volume.hu))
+    )
     return analysed(Volume(whole.volume.hu[:, y : y + 220, x : x + 220], geometry))
 
 
@@ -50,7 +52,9 @@ def centre(scan, level):
 def with_balls(scan, *balls):
     """Each ball is a point, a radius and the HU to add."""
     points = voxels_lps_mm(scan.volume)
-    added = sum(hu * np.clip(0.5 + (mm - np.linalg.norm(points - at, axis=-1)) / 2, 0, 1) for at, mm, hu in balls)
+    added = sum(
+        hu * np.clip(0.5 + (mm - np.linalg.norm(points - at, axis=-1)) / 2, 0, 1) for at, mm, hu in balls
+    )
     return with_hu(scan.volume, scan.volume.hu + added)
 
 
@@ -94,7 +98,9 @@ def test_a_real_rescan_shows_no_change_and_keeps_the_focus_its_number():
     focus = at_level(findings, "T12")
     assert focus.change.prior_number == at_level(earlier().findings, "T12").number
     assert focus.change.prior_volume_ml == pytest.approx(focus.measurements.volume_ml, rel=0.15)
-    assert {each.change.kind for each in findings.lesions if each.change.registration} == {ChangeKind.UNCHANGED}
+    assert {each.change.kind for each in findings.lesions if each.change.registration} == {
+        ChangeKind.UNCHANGED
+    }
     assert findings.comparison.resolved == ()
     assert [each is not None for each in findings.comparison.registrations] == [True] * 6 + [False] * 2
 
@@ -176,7 +182,9 @@ def test_a_known_movement_is_found_without_any_level_name():
 
     findings = compare(unnamed(later()), [unnamed(analysed(moved))])
 
-    for vertebra, registration in list(zip(findings.vertebrae, findings.comparison.registrations, strict=True))[1:-1]:
+    for vertebra, registration in list(
+        zip(findings.vertebrae, findings.comparison.registrations, strict=True)
+    )[1:-1]:
         points = vertebra.centre_lps_mm + 25 * np.eye(3)
         assert registration.to_prior(points) == pytest.approx(points @ TURN.T + SHIFT_MM, abs=0.5)
 
@@ -186,14 +194,18 @@ def test_levels_are_carried_over_and_counted_on():
 
     levels = tuple(each.level for each in later().findings.vertebrae)
     assert tuple(each.level for each in findings.vertebrae) == findings.comparison.carried_levels == levels
-    assert [each.place.level for each in findings.lesions] == [each.place.level for each in later().findings.lesions]
+    assert [each.place.level for each in findings.lesions] == [
+        each.place.level for each in later().findings.lesions
+    ]
 
 
 def test_a_prior_that_counts_differently_is_noted_and_renames_nothing():
     own = earlier().findings.vertebrae
     miscounted = tuple(replace(each, level=above.level) for above, each in zip(own, own[1:], strict=False))
 
-    findings = compare(later(), [replace(earlier(), findings=replace(earlier().findings, vertebrae=miscounted))])
+    findings = compare(
+        later(), [replace(earlier(), findings=replace(earlier().findings, vertebrae=miscounted))]
+    )
 
     assert findings.vertebrae == later().findings.vertebrae
     assert findings.notes == ("The prior's count of the vertebrae differs: T10 here is its T9.",)
@@ -206,9 +218,15 @@ def test_diffuse_sclerosis_is_new_then_unchanged():
 
     findings = compare(diffuse, [later()])
 
-    assert [at_level(findings, level).change.kind for level in ("T11", "T12", "L1")] == ["new", "larger", "new"]
+    assert [at_level(findings, level).change.kind for level in ("T11", "T12", "L1")] == [
+        "new",
+        "larger",
+        "new",
+    ]
     again = compare(diffuse, [diffuse])
-    assert {each.change.kind for each in again.diffuse_lesions if each.vertebra_index} == {ChangeKind.UNCHANGED}
+    assert {each.change.kind for each in again.diffuse_lesions if each.vertebra_index} == {
+        ChangeKind.UNCHANGED
+    }
 
 
 def test_a_stranger_is_refused_and_the_findings_stay_as_they_were():

@@ -63,7 +63,9 @@ def test_both_scans_are_read_at_the_same_place_in_any_geometry(seed):
 def test_a_plate_is_as_blurred_in_thin_slices_as_in_thick_wherever_they_fall(first_mm):
     z_mm = np.arange(-20, 20.1, 0.5)
 
-    thick, thin = then_and_now(plate(1, 0), plate(5, first_mm), SAME_PLACE, np.outer(z_mm, (0, 0, 1)) + (4, 4, 0))
+    thick, thin = then_and_now(
+        plate(1, 0), plate(5, first_mm), SAME_PLACE, np.outer(z_mm, (0, 0, 1)) + (4, 4, 0)
+    )
 
     assert thick.sum() == pytest.approx(thin.sum(), rel=0.02)
     widths_mm = [np.sqrt(np.cov(z_mm, aweights=hu, ddof=0)) for hu in (thick, thin)]

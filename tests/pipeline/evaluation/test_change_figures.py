@@ -41,7 +41,11 @@ def test_a_simulated_lesion_lies_at_one_place_in_both_scans_and_changes_as_it_sa
 def test_labels_in_one_of_a_patients_two_scans_are_scored_as_new(healthy):
     diseased = make_phantom(vertebrae=4)
     labelled = LabelledScan(diseased.volume, tuple(KnownLesion(each.outline) for each in diseased.lesions))
-    cases = [Case("a1", "a", lambda: healthy), Case("b", "b", lambda: healthy), Case("a2", "a", lambda: labelled)]
+    cases = [
+        Case("a1", "a", lambda: healthy),
+        Case("b", "b", lambda: healthy),
+        Case("a2", "a", lambda: labelled),
+    ]
 
     metrics = change_metrics(evaluate_change(cases, load_model(), Draws()))
 
