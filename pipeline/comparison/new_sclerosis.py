@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from pipeline.comparison.difference import Difference
-from pipeline.imaging.filters import percentile
+from pipeline.imaging.filters import erode, percentile
 from pipeline.imaging.volume import Outline
 
 # This much bone must have risen in one piece, by more than noise and a slight shift can explain.
@@ -28,7 +28,8 @@ MOVED_SHARE, MOVED_MM = 0.5, 6
 def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
     """Yield the outline on the grid of each piece, the largest first."""
     now_hu, then_hu, geometry = difference.now_hu, difference.then_hu, difference.grid.geometry
-    risen = difference.bone & (now_hu - then_hu > difference.least_rise_hu)
+    # Not at the surface, which differs with the sharpness of a scan and where a rib has moved.
+    risen = erode(difference.bone, 1) & (now_hu - then_hu > difference.least_rise_hu)
     # The blur at the end of a scan is not that of the other scan, which may go on.
     risen[~ndimage.binary_erosion(difference.compared.any(axis=(1, 2)))] = False
     voxels = np.stack(np.unravel_index(np.flatnonzero(risen), risen.shape))

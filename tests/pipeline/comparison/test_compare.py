@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -201,7 +202,7 @@ def test_levels_are_carried_over_and_counted_on():
 
 def test_a_prior_that_counts_differently_is_noted_and_renames_nothing():
     own = earlier().findings.vertebrae
-    miscounted = tuple(replace(each, level=above.level) for above, each in zip(own, own[1:], strict=False))
+    miscounted = tuple(replace(each, level=above.level) for above, each in pairwise(own))
 
     findings = compare(
         later(), [replace(earlier(), findings=replace(earlier().findings, vertebrae=miscounted))]

@@ -64,7 +64,7 @@ def test_a_plate_is_as_blurred_in_thin_slices_as_in_thick_wherever_they_fall(fir
     z_mm = np.arange(-20, 20.1, 0.5)
 
     thick, thin = then_and_now(
-        plate(1, 0), plate(5, first_mm), SAME_PLACE, np.outer(z_mm, (0, 0, 1)) + (4, 4, 0)
+        plate(1, 0), plate(5, first_mm), SAME_PLACE, np.array([(4, 4, z) for z in z_mm])
     )
 
     assert thick.sum() == pytest.approx(thin.sum(), rel=0.02)
