@@ -71,7 +71,7 @@ def subtract(overlay: Overlay, lesions: Mask, whole_vertebrae: Mask) -> Differen
             if fit.registration.prior_series != series:
                 continue
             bone, there = bones[at], pair.on_prior_grid(bones[at].voxels_zyx, fit.registration)
-            kept = np.flatnonzero(pair.shown(there))
+            kept = np.flatnonzero(pair.shown(there) & pair.in_both_views(bone.voxels_zyx, there))
             voxels = np.ravel_multi_index(tuple(bone.voxels_zyx.T), grid.hu.shape)[kept]
             compared.put(voxels, True)
             owner.put(voxels, at)

@@ -57,14 +57,15 @@ class Overlay:
         """Why a place of the scan could not be compared."""
         centre_lps_mm = points_lps_mm.mean(axis=0)
         registration = self.fits[min(self.fits, key=lambda at: self._away_mm(at, centre_lps_mm))].registration
-        prior, z_mm = (
-            self.pairs[registration.prior_series].prior.findings,
-            registration.to_prior(points_lps_mm)[:, 2],
-        )
+        pair = self.pairs[registration.prior_series]
+        prior, z_mm = pair.prior.findings, registration.to_prior(points_lps_mm)[:, 2]
         for part in prior.not_examined:
             if np.any((z_mm >= part.z_mm[0]) & (z_mm <= part.z_mm[1])):
                 return f"not examined in the prior scan ({part.reason})"
         if any(low <= z_mm.min() and z_mm.max() <= high for low, high in prior.examined_z_mm):
+            voxels = np.rint(self.scan.anatomy.grid.geometry.to_index(points_lps_mm)).astype(np.intp)
+            if not pair.in_both_views(voxels, pair.on_prior_grid(voxels, registration)).all():
+                return "cut by the field of view of one scan"
             return "its vertebra could not be registered"
         return "outside the prior scan"
 

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from pipeline.comparison.matched_resolution import Blurred, matched_blur_z_mm
 from pipeline.comparison.scan import AnalysedScan
 from pipeline.findings import Registration
-from pipeline.imaging.grid import Grid
+from pipeline.imaging.filters import dilate
+from pipeline.imaging.grid import Grid, outside_view
 from pipeline.imaging.volume import AIR_HU, FloatImage, Mask
+
+# The blur that matches two scans reaches this far in plane, on grids of 1 mm.
+BLURRED_PIXELS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +57,24 @@ class Pair:
         corners = registration.to_prior(self.now.geometry.to_lps(np.eye(4, 3, -1)))
         first, *others = self.then.geometry.to_index(corners)
         return voxels_zyx.astype(np.float32) @ np.float32(others - first) + np.float32(first)
+
+    @cached_property
+    def _beyond_views(self) -> tuple[Mask, Mask]:
+        """On the scan's grid and on the prior's: the padding, and what the blur mixes with it."""
+        now, then = (
+            dilate(outside_view(each.hu), BLURRED_PIXELS)
+            for each in (self.scan.anatomy.grid, self.prior.grid)
+        )
+        return now, then
+
+    def in_both_views(self, voxels_zyx: NDArray, prior_index_zyx: NDArray) -> Mask:
+        """Whether each of (n, 3) voxels lies in both fields of view, given its place on the prior's grid.
+
+        A section counts as examined although the field of view may cut off the tips of its processes.
+        """
+        now, then = self._beyond_views
+        there = np.ravel_multi_index(tuple(np.rint(prior_index_zyx.T).astype(np.intp)), then.shape, "clip")
+        return ~(now[tuple(voxels_zyx.T)] | then.take(there))
 
     def shown(self, prior_index_zyx: NDArray) -> Mask:
         """Whether the prior examined each of (n, 3) places on its grid."""

@@ -10,7 +10,7 @@ from pipeline.cascade import find_lesions
 from pipeline.comparison import AnalysedScan, compare
 from pipeline.findings import ChangeKind
 from pipeline.imaging.geometry import Geometry
-from pipeline.imaging.volume import Volume
+from pipeline.imaging.volume import AIR_HU, Volume
 from pipeline.model import load_model
 from pipeline.simulation import find_sites
 from pipeline.simulation.diffuse import add_diffuse_sclerosis
@@ -129,6 +129,18 @@ def test_the_other_way_round_a_lesion_beyond_the_scan_is_not_resolved():
     assert at_level(findings, "L1").change.kind is ChangeKind.SMALLER
     assert [each.place.level for each in findings.comparison.resolved] == ["T11"]
     assert at_level(then.findings, "L4").number not in findings.comparison.remaining
+
+
+def test_what_the_priors_field_of_view_cuts_off_is_not_new():
+    """As a reconstruction for the heart or the liver may cut off the spinous processes."""
+    then = earlier()
+    behind_canal_mm = voxels_lps_mm(then.volume)[..., 1] - np.median(then.findings.canal_lps_mm, axis=0)[1]
+    cut = analysed(with_hu(then.volume, np.where(behind_canal_mm > 20, AIR_HU, then.volume.hu)))
+
+    findings = compare(later(), [cut])
+
+    assert any(findings.comparison.registrations)
+    assert {each.change.kind for each in findings.lesions} <= {ChangeKind.UNCHANGED, ChangeKind.NOT_COMPARED}
 
 
 def test_a_lesion_that_one_scan_did_not_mark_is_neither_new_nor_resolved():
