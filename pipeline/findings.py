@@ -33,6 +33,9 @@ class ChangeKind(StrEnum):
     NOT_COMPARED = "not_compared"
 
 
+GROWING = (ChangeKind.NEW, ChangeKind.LARGER)
+
+
 @dataclass(frozen=True)
 class Measurements:
     """A lesion's size and attenuation, taken on the source's own voxels."""

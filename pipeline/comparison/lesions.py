@@ -18,7 +18,16 @@ from pipeline.comparison.placed import (
     mask_of,
     own_lesions,
 )
-from pipeline.findings import SAME_PLACE, Change, ChangeKind, Findings, Lesion, Registration, ResolvedLesion
+from pipeline.findings import (
+    GROWING,
+    SAME_PLACE,
+    Change,
+    ChangeKind,
+    Findings,
+    Lesion,
+    Registration,
+    ResolvedLesion,
+)
 from pipeline.imaging.filters import percentile
 from pipeline.imaging.geometry import rounded_point
 from pipeline.imaging.volume import Outline
@@ -82,7 +91,7 @@ class _Marks:
             found = added_lesion(self.overlay.scan, outline)
             if not found or found.lesion.vertebra_index in vertebrae or any(map(found.overlap, self.own)):
                 continue
-            if self.change_of(found).kind in (ChangeKind.NEW, ChangeKind.LARGER):
+            if self.change_of(found).kind in GROWING:
                 self._add(found)
 
     def account_for(self, old: Placed) -> bool | None:

@@ -19,7 +19,7 @@ from dicom_node.results.document.result_document import (
     software_version,
 )
 from dicom_node.results.document.tracking import with_tracking_uids
-from pipeline.findings import Change, ChangeKind, Lesion
+from pipeline.findings import GROWING, Change, Lesion
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.study.alignment import align
 from pipeline.study.lesions import merge_lesions, numbered, with_shared_level
@@ -72,8 +72,7 @@ def compose(
 
 def with_change(lesion: Lesion, change: Change) -> Lesion:
     """The lesion with its change. What is new or larger is not flagged as a bone island."""
-    has_grown = change.kind in (ChangeKind.NEW, ChangeKind.LARGER)
-    return replace(without_bone_island_flag(lesion) if has_grown else lesion, change=change)
+    return replace(without_bone_island_flag(lesion) if change.kind in GROWING else lesion, change=change)
 
 
 def sign(document: ResultDocument, stored_marks: Json, sign_off: SignOff) -> ResultDocument:

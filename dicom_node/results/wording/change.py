@@ -8,10 +8,9 @@ from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.document.trend import volume_trend
 from dicom_node.results.wording.levels import compared_levels, vertebra_rows
 from dicom_node.results.wording.text import counted, joined_by_and, listed, millilitres, sentence
-from pipeline.findings import ChangeKind, Findings, Lesion, ResolvedLesion
+from pipeline.findings import GROWING, ChangeKind, Findings, Lesion, ResolvedLesion
 
 HEALING = "Healing under treatment can also add sclerosis; no response category is assigned."
-GROWING = (ChangeKind.NEW, ChangeKind.LARGER)
 
 
 def change_word(kind: ChangeKind) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dicom_node.results.document.result_document import FINDINGS_LOST, ResultDocument
 from dicom_node.results.result import Result
 from dicom_node.results.wording.change import (
-    GROWING,
     change_counts,
     change_summary,
     count_changes,
@@ -14,7 +13,7 @@ from dicom_node.results.wording.change import (
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
 from dicom_node.results.wording.outcome import INCOMPLETE
 from dicom_node.results.wording.text import LONG_STRING, counted, listed
-from pipeline.findings import Findings, Outcome
+from pipeline.findings import GROWING, Findings, Outcome
 
 
 def brief(findings: Findings) -> str:
