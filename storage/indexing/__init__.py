@@ -6,7 +6,7 @@ from storage.indexing.instance import Instance, SecondCopy, SeriesTags
 from storage.indexing.origins import raise_origin
 from storage.indexing.repairs import note_repaired, note_undecodable
 from storage.indexing.transfers import release_if_gone_on, release_transfer, released_losses
-from storage.indexing.versions import stored_headers
+from storage.indexing.versions import has_other_uid, stored_headers
 
 __all__ = [
     "Instance",
@@ -16,6 +16,7 @@ __all__ = [
     "add_loss",
     "attribute_waiting",
     "delete_disproved",
+    "has_other_uid",
     "note_repaired",
     "note_undecodable",
     "raise_origin",

@@ -64,6 +64,16 @@ def stored_headers(
     return connection.execute(query).all()
 
 
+def has_other_uid(connection: Connection, series_uid: str, sop_uid: str) -> bool:
+    """Whether the series holds an image that came under another SOP Instance UID."""
+    is_other = (
+        instances.c.sop_uid != sop_uid,
+        ~instances.c.sop_uid.startswith(f"{sop_uid}@", autoescape=True),
+    )
+    query = select(instances.c.id).join(series).where(series.c.series_uid == series_uid, *is_other)
+    return connection.scalar(query.limit(1)) is not None
+
+
 class _History:
     """The versions of one SOP Instance UID, changed in memory."""
 

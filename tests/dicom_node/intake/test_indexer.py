@@ -176,10 +176,10 @@ def current_positions(stores):
 
 
 @pytest.mark.parametrize("transfers", ["one", "one for each"])
+@pytest.mark.parametrize("numbers", [{}, {"InstanceNumber": 1}])
 def test_slices_that_share_a_uid_are_all_kept_and_once_however_often_they_come(
-    stores, series, tmp_path, transfers
+    stores, series, tmp_path, transfers, numbers
 ):
-    numbers = {"InstanceNumber": 1} if transfers == "one" else {}
     files = series.edited(tmp_path / "shared", SOPInstanceUID="1.2.3", **numbers).files
     for order in (files, files[::-1]):
         for part in [order] if transfers == "one" else [[file] for file in order]:
@@ -191,9 +191,10 @@ def test_slices_that_share_a_uid_are_all_kept_and_once_however_often_they_come(
 
 def test_an_image_that_comes_again_at_a_corrected_position_replaces_the_first(stores, series, tmp_path):
     send(stores, series.files)
-    send(stores, series.edited(tmp_path / "moved", ImagePositionPatient=[0, 0, -2]).files[:1])
-    index(stores)
-    assert current_positions(stores) == [-2, 2, 4]
+    for z_mm in (-2, -1):
+        send(stores, series.edited(tmp_path / str(z_mm), ImagePositionPatient=[0, 0, z_mm]).files[:1])
+        index(stores)
+        assert current_positions(stores) == [z_mm, 2, 4]
 
 
 def test_a_name_keeps_its_bytes_where_only_the_index_is_left_of_an_image(stores, series, tmp_path):
