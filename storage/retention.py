@@ -61,6 +61,7 @@ def delete_other_objects(database: Database, older_than_s: float) -> int:
         .where(
             series.c.other_objects_since < NOW - older_than_s,
             series.c.last_image_at < NOW - older_than_s,
+            ~series.c.committed,
             studies.c.plan_at.is_(None),
         )
     )

@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0008"
+REVISION = "0009"
 """The newest migration."""
 
 metadata = MetaData(
@@ -157,6 +157,7 @@ series = Table(
     _flag("has_ct"),  # one of its instances has a CT SOP class
     # Since when it is known not to be axial CT, so that its files may go early. Null again once they have.
     Column("other_objects_since", Double),
+    _flag("committed"),  # its sender has asked for storage commitment, so its files never go early
     CheckConstraint("choice IN ('pending', 'chosen', 'skipped', 'held')", name="choice"),
     UniqueConstraint("series_uid", "study_id"),
     Index(None, "study_date"),
@@ -310,6 +311,7 @@ deliveries = Table(
     Column("sent", JSON, nullable=False, default=[]),  # SOP Instance UIDs stored since it was last queued
     Column("offered", JSON, nullable=False, default=[]),  # all that the destination may hold of the result
     _flag("withdrawal"),  # what is to be sent is a rejection note for the objects in `offered`
+    _count("repeats"),  # see `deliveries.repeat`
     # See `storage.queues.confirmations`.
     Column("confirmed", JSON, nullable=False, server_default="[]"),  # those of `sent` that are committed
     Column("transaction_uid", _Text),  # of the request for storage commitment that it waits on

@@ -14,7 +14,7 @@ from dicom_node.config.peers import Peer
 from dicom_node.config.settings import Settings
 from dicom_node.delivery.commitment import end_commitment, request_commitment
 from dicom_node.delivery.contents import DamagedResult
-from dicom_node.delivery.messages import NotItsTurn
+from dicom_node.delivery.messages import KeptBack, NotItsTurn
 from dicom_node.delivery.protocols import Protocol, protocol_of
 from dicom_node.delivery.transport import Answer, Reply, Send
 from dicom_node.network.association import Unreachable
@@ -64,6 +64,9 @@ class Dispatcher:
                 with self._database.writing() as connection:
                     deliveries.let_others_go_first(connection, delivery)
                 return True
+            except KeptBack as error:
+                awaits_report = False
+                replies.append(Reply(Answer.NOT_ACCEPTED, str(error)))
             except Exception as error:
                 awaits_report = False
                 replies.append(Reply(Answer.BUSY, self._note_failure(delivery, error)))

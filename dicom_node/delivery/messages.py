@@ -2,6 +2,7 @@
 
 A receiver keeps the latest message about an order. So a withdrawal must never follow the result that has
 replaced what it withdraws: it is left out, or goes first if the two are filed under different orders.
+Nor may it be the last word on an order under which another study has a result: that result is repeated.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ from dicom_node.results.document.result_document import FINDINGS_LOST, ResultDoc
 from dicom_node.results.result import Result
 from dicom_node.results.stored import document_or_remains, objects_of
 from dicom_node.runtime.stores import Stores
-from storage.queues import deliveries
+from storage.queues import deliveries, restored
 from storage.queues.deliveries import Delivery
 from storage.records.results import FINDINGS_FILE, StoredObject
 
@@ -35,6 +36,10 @@ _ORDER = ("PatientID", "IssuerOfPatientID", "AccessionNumber")
 
 class NotItsTurn(Exception):
     """Another message about the study must reach the destination first."""
+
+
+class KeptBack(Exception):
+    """A restore has kept back the replacement, which the destination may have all the same."""
 
 
 class Status(StrEnum):
@@ -79,7 +84,7 @@ class Message:
 def message_to_send(
     stores: Stores, destination: Destination, encode: Callable[[Message], bytes], delivery: Delivery
 ) -> Iterator[Files]:
-    """The message as a file, or nothing if none is needed. Raises `NotItsTurn` and `DamagedResult`."""
+    """The message as a file, or nothing if none is needed. Raises the errors above, and `DamagedResult`."""
     document = document_or_remains(stores, delivery.result_id)
     if delivery.withdrawal:
         needed = destination.withdraw and not _is_replaced(stores, delivery, document)
@@ -88,10 +93,12 @@ def message_to_send(
         message = _report(stores, delivery, document)
     if message is None or message.id in delivery.sent:
         yield {}
-        return
-    kind = "withdrawal" if message.is_withdrawal else "report"
-    with scratch_file(stores, encode(message)) as path:
-        yield {StoredObject(kind, kind, "", message.id): path}
+    else:
+        kind = "withdrawal" if message.is_withdrawal else "report"
+        with scratch_file(stores, encode(message)) as path:
+            yield {StoredObject(kind, kind, "", message.id): path}
+    if delivery.withdrawal and delivery.sent:
+        _repeat_other_studies(stores, delivery, document)
 
 
 def _report(stores: Stores, delivery: Delivery, document: ResultDocument) -> Message:
@@ -109,7 +116,7 @@ def _report(stores: Stores, delivery: Delivery, document: ResultDocument) -> Mes
         wording.DISCLAIMER,
     ]
     return Message(
-        _id(document, "report"),
+        _id(document, f"report {delivery.repeats}"),
         _status(stores, told, Status.FINAL if result.reader else Status.PRELIMINARY),
         _conclusion(result, document),
         _ids(told),
@@ -142,12 +149,27 @@ def _withdrawal(stores: Stores, delivery: Delivery, document: ResultDocument) ->
 
 
 def _is_replaced(stores: Stores, delivery: Delivery, document: ResultDocument) -> bool:
-    """Whether the destination has a later result for the same order. Raises `NotItsTurn` if one is coming."""
+    """Whether the destination has a later result for the same order. Raises if it will have one, or may."""
     same, _ = _by_order(stores, delivery, document, deliveries.of_later_results)
     states = {row.state for row in same if not row.withdrawal}
-    if "open" in states and "sent" not in states:
+    if "sent" in states:
+        return True
+    if "open" in states:
         raise NotItsTurn
-    return "sent" in states
+    if any(map(restored.is_kept_back, same)):
+        raise KeptBack(restored.WHY)
+    return False
+
+
+def _repeat_other_studies(stores: Stores, delivery: Delivery, document: ResultDocument) -> None:
+    """Follow a withdrawal with the results that stand under its order, as after a move to another study."""
+    patient_id, accession = (document.study.get(each, "") for each in ("PatientID", "AccessionNumber"))
+    with stores.database.reading() as connection:
+        rows = deliveries.current_under_order(connection, delivery.destination, patient_id, accession)
+    for row in rows if accession else ():
+        if row.offered and _is_same_order(stores, row, document):
+            with stores.database.writing() as connection:
+                deliveries.repeat(connection, row.id, "another study's result under its order was withdrawn")
 
 
 def _by_order(
@@ -158,13 +180,13 @@ def _by_order(
         rows = [
             row for row in related(connection, delivery.result_id) if row.destination == delivery.destination
         ]
-
-    def is_same_order(row: Row) -> bool:
-        study = document_or_remains(stores, row.result_id).study
-        return all(study.get(keyword) == document.study.get(keyword) for keyword in _ORDER)
-
-    same = list(filter(is_same_order, rows))
+    same = [row for row in rows if _is_same_order(stores, row, document)]
     return same, [row for row in rows if row not in same]
+
+
+def _is_same_order(stores: Stores, delivery: Row, document: ResultDocument) -> bool:
+    study = document_or_remains(stores, delivery.result_id).study
+    return all(study.get(keyword) == document.study.get(keyword) for keyword in _ORDER)
 
 
 def _status(stores: Stores, told: Sequence[Row], otherwise: Status) -> Status:

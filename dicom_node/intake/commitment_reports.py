@@ -22,7 +22,7 @@ from dicom_node.network.commitment import PUSH_MODEL, PUSH_MODEL_INSTANCE, Failu
 from dicom_node.runtime.stores import Stores
 from storage.files.store import fetch_intact, make_private_folder
 from storage.queues.leases import backoff_s
-from storage.records.instances import current_versions
+from storage.records.instances import current_versions, note_committed
 
 log = structlog.get_logger()
 
@@ -101,7 +101,7 @@ class CommitmentReports:
     def _report(self, request: Request, report_here: ReportHere | None) -> None:
         answers: dict[Reference, Failure | None] = {}
         for start in range(0, len(request.references), _FILES_AT_ONCE):
-            answers |= verify(self._stores(), request.references[start : start + _FILES_AT_ONCE])
+            answers |= commit(self._stores(), request.references[start : start + _FILES_AT_ONCE])
         event_type, report = build_report(request.transaction_uid, answers)
         status = report_here(event_type, report) if report_here else None
         if status is None:
@@ -129,10 +129,13 @@ class CommitmentReports:
         return int(response.Status)
 
 
-def verify(stores: Stores, references: Sequence[Reference]) -> dict[Reference, Failure | None]:
+def commit(stores: Stores, references: Sequence[Reference]) -> dict[Reference, Failure | None]:
     """None for each object that is indexed, came whole, and whose stored file still has its checksum."""
-    with stores.database.reading() as connection:
-        rows = current_versions(connection, [each.sop_uid for each in references])
+    sop_uids = [each.sop_uid for each in references]
+    with stores.database.writing() as connection:
+        # First, or retention could delete a file between its check and the report.
+        note_committed(connection, sop_uids)
+        rows = current_versions(connection, sop_uids)
     with fetch_intact(
         stores.files, {row.file: row.sha256 for row in rows}, unreadable_is_lost=True
     ) as intact:

@@ -37,6 +37,7 @@ class Delivery:
     awaited_report: bool = False
     """Whether storage commitment had been asked for when it was claimed."""
     commitment_report: str | None = None
+    repeats: int = 0
 
     @property
     def unconfirmed(self) -> set[str]:
@@ -131,6 +132,27 @@ def _of_results(connection: Connection, result_ids: list[int]) -> list[Row]:
     return list(connection.execute(query.order_by(deliveries.c.result_id, deliveries.c.id)))
 
 
+def current_under_order(
+    connection: Connection, destination: str, patient_id: str, accession: str
+) -> list[Row]:
+    """The deliveries of the current results of every study that has this patient ID and accession number."""
+    query = select(deliveries).filter_by(destination=destination, withdrawal=False)
+    query = query.select_from(deliveries.join(results).join(series))
+    order = (series.c.patient_id == patient_id, series.c.accession == accession)
+    return list(connection.execute(query.where(*order, results.c.withdrawn_at.is_(None))))
+
+
+def repeat(connection: Connection, delivery_id: int, why: str) -> None:
+    """Have a message that was sent, or is being sent, go again under a new ID, so that it is no duplicate."""
+    again = update(deliveries).filter_by(id=delivery_id).where(deliveries.c.state.in_(["open", "sent"]))
+    again = again.values(repeats=deliveries.c.repeats + 1, **_afresh())
+    for row in connection.execute(again.returning(deliveries)).all():
+        series_id = connection.execute(select(results.c.series_id).filter_by(id=row.result_id)).scalar_one()
+        events.record(
+            connection, series_id, "repeated", f"result {row.result_id} to {row.destination}: {why}"
+        )
+
+
 def resend(connection: Connection, series_id: int, result_id: int, destinations: Iterable[str]) -> None:
     """Queue a result again, unless it has been withdrawn meanwhile."""
     studies.keep_longer(connection, series_id)
@@ -204,6 +226,7 @@ def claim(database: Database, destination: str, lease_s: float) -> Delivery | No
         frozenset(row.confirmed),
         row.transaction_uid is not None,
         row.commitment_report,
+        row.repeats,
     )
 
 

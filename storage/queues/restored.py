@@ -2,6 +2,7 @@
 
 The node ran on after the backup. It may since have sent such a result, and then replaced or withdrawn it.
 Rejection notes are not kept back, as what is withdrawn stays so.
+A RIS keeps only the latest message, so `dicom_node.delivery.messages` keeps back its withdrawals too.
 """
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, select, update
@@ -31,6 +32,10 @@ def keep_back_if_stale(connection: Connection, result: Row) -> None:
     news = exists().where(series.c.study_id == study_id, (series.c.last_image_at > restored_at) | signed)
     if not connection.scalar(select(news)):
         _keep_back(connection, (deliveries.c.state == "open") & (deliveries.c.result_id == result.id))
+
+
+def is_kept_back(delivery: Row) -> bool:
+    return bool(delivery.state == "refused" and delivery.error == WHY)
 
 
 def _keep_back(connection: Connection, which: ColumnElement[bool]) -> None:

@@ -54,6 +54,15 @@ def current_versions(connection: Connection, sop_uids: Sequence[str]) -> list[Ro
     )
 
 
+def note_committed(connection: Connection, sop_uids: Sequence[str]) -> None:
+    """Keep the files of these instances' series for as long as their study."""
+    own = select(instances.c.series_id).where(instances.c.sop_uid.in_(sop_uids))
+    new = select(series.c.id).where(series.c.id.in_(own), ~series.c.committed).order_by(series.c.study_id)
+    for series_id in connection.scalars(new).all():
+        studies.lock_series(connection, series_id)
+        connection.execute(update(series).filter_by(id=series_id).values(committed=True))
+
+
 def mark_lost(connection: Connection, rows: Collection[Row]) -> None:
     """Record that the stored files of these instances, all of one series, are missing or damaged."""
     if newly_lost := [row for row in rows if not row.lost]:

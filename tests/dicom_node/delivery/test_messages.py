@@ -16,8 +16,9 @@ from dicom_node.runtime.stores import open_stores
 from dicom_node.service.check.transports import check_transports
 from pipeline.findings import NotExamined
 from storage import publishing
-from storage.queues import jobs
+from storage.queues import deliveries, jobs, restored
 from storage.records import results
+from storage.records.studies import StudyTags
 from tests.dicom_node.results import examples
 from tests.peers.certificates import Authority
 from tests.peers.listeners import HttpListener, MllpListener
@@ -49,22 +50,22 @@ class Node:
         self.stores = open_stores(self.settings)
         self.database = self.stores.database
         create_tables(self.database)
-        rows.queue_series(self.database)
+        self.series_id = rows.queue_series(self.database)
 
     def publish(self, lesions=1, *, hold=False, sign_off=None, missing=(), **fields):
-        volume, folder = self.scan.volume, f"results/{len(self.earlier)}/"
+        volume, folder = self.scan.volume, f"results/{generate_uid()}/"
         findings = examples.findings_of(volume, [examples.ball(volume, (5, 20, 20), 4)] * lesions, **fields)
         revision = {"replaces": self.earlier, "reason": "more images arrived"} if self.earlier else {}
         document = examples.document_of(self.scan, findings, sign_off=sign_off, missing=missing, **revision)
         files = examples.files_of(document, [self.scan], ())
         put_files(self.stores, folder, files)
         with self.database.writing() as connection:
-            jobs.enqueue(connection, 1, folder, {}, rows.MODEL_CONFIG)
+            jobs.enqueue(connection, self.series_id, folder, {}, rows.MODEL_CONFIG)
         self.result_id = rows.publish_next(
             self.database,
             ["ris"],
             await_sign_off=hold,
-            input={"series": [{"series_id": 1}], "patient_id": document.study["PatientID"]},
+            input={"series": [{"series_id": self.series_id}], "patient_id": document.study["PatientID"]},
             document=document.encode(),
             folder=folder,
             objects=tuple(map(describe, files)),
@@ -87,7 +88,7 @@ class Node:
         for _ in range(tries):
             rows.pass_time(self.database, 60)
             Dispatcher("ris", self.settings, self.stores, may_send).step()
-        (entry,) = rows.entries(self.database)
+        (entry,) = rows.entries(self.database, id=self.series_id)
         return entry.state, entry.reason
 
 
@@ -228,6 +229,41 @@ def test_a_withdrawal_waits_for_the_replacement_and_goes_only_if_that_is_refused
     node.publish(0)
     node.deliver(8)
     assert [each[1] for each in statuses(ris)] == ["findings", *["no_findings"] * 3, "withdrawn"]
+
+
+@pytest.mark.parametrize(("accession", "last"), [("ACC-1", "findings"), ("ACC-2", "wrong_patient")])
+def test_a_withdrawal_is_not_the_last_word_on_an_order_that_has_another_studys_result(
+    tmp_path, scan, ris, accession, last
+):
+    node = Node(tmp_path, scan, ris)
+    first_study = node.publish() and node.result_id
+    moved = {"StudyInstanceUID": generate_uid(), "AccessionNumber": accession}
+    node.scan, node.earlier = examples.scanned(examples.noise(), tmp_path / "ct", **PATIENT | moved), []
+    tags = StudyTags(moved["StudyInstanceUID"], patient_id="ID-1", accession=accession)
+    node.series_id = rows.queue_series(node.database, "1.2", study=tags)
+    node.publish()
+    node.deliver(2)
+    node.result_id = first_study
+    node.withdraw()
+    assert node.deliver() == ("done", None)
+    assert [each[1] for each in statuses(ris)][:3] == ["findings", "findings", "wrong_patient"]
+    assert statuses(ris)[-1][1] == last
+    assert len({each["MSH.10"] for each in ris.messages}) == len(ris.messages)
+
+
+def test_after_a_restore_a_withdrawal_is_kept_back_with_its_replacement(tmp_path, scan, ris):
+    node = Node(tmp_path, scan, ris)
+    node.publish()
+    node.deliver(1)
+    node.publish(0)
+    with node.database.writing() as connection:
+        restored.keep_back_waiting(connection)
+    assert (node.deliver()[0], len(ris.messages)) == ("refused", 1)
+    with node.database.writing() as connection:
+        assert deliveries.resend_notes(connection, node.series_id, None) == ["ris"]
+        deliveries.resend(connection, node.series_id, node.result_id, ["ris"])
+    assert node.deliver() == ("done", None)
+    assert [each[1] for each in statuses(ris)] == ["findings", "no_findings"]
 
 
 def test_under_hold_the_ris_hears_nothing_until_the_sign_off(tmp_path, scan, ris):

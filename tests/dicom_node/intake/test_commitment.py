@@ -9,7 +9,9 @@ from dicom_node.intake import commitment_reports
 from dicom_node.intake.commitment_scp import CommitmentScp
 from dicom_node.intake.indexer import index_inbox
 from dicom_node.network.commitment import PUSH_MODEL, PUSH_MODEL_INSTANCE, Reference, build_request
-from tests.dicom_node.intake.inbox_traffic import receiving
+from storage.retention import delete_other_objects
+from tests.dicom_node.intake.inbox_traffic import MR, receiving
+from tests.dicom_node.planning.bench import INCOMPLETE_S, Bench
 from tests.peers.network import free_port
 from tests.storage.rows import table
 from tests.tiny_ct import tiny_series
@@ -92,6 +94,18 @@ def test_a_request_outlasts_a_restart_and_a_sender_that_is_down(tmp_path, stores
     restarted.reports.step()
     server.shutdown()
     assert scanner.reports == [("1.2.3", 1, {uid: None})]
+
+
+def test_a_committed_object_is_not_deleted_early_though_it_is_not_ct(tmp_path):
+    site = Bench(tmp_path / "data")
+    for name in ("committed", "other"):
+        site.send(tiny_series(tmp_path / name, 1, **MR).files)
+    committed, _ = table(site.database, "instances")
+    reference = Reference(MR["SOPClassUID"], committed.sop_uid)
+    assert commitment_reports.commit(site.stores, [reference]) == {reference: None}
+    site.wait(INCOMPLETE_S)
+    assert delete_other_objects(site.database, -1) == 1
+    assert [row.file for row in table(site.database, "instances")] == [committed.file, ""]
 
 
 def test_a_request_that_can_never_be_answered_is_dropped(tmp_path, stores):
