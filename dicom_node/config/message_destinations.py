@@ -3,11 +3,11 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import Field, model_validator
 
 from dicom_node.config.destination import Destination
 from dicom_node.config.peers import Host
-from dicom_node.config.web_server import WebServer
+from dicom_node.config.web_server import HeaderSecret, WebServer
 
 _Hl7Name = Annotated[str, Field(pattern=r"^[ -~]{0,180}$")]
 
@@ -40,15 +40,8 @@ class Hl7Listener(Destination):
 
 
 class Webhook(Destination, WebServer):
-    secret: SecretStr | None = None
+    secret: HeaderSecret | None = None
     secret_header: str = Field(default="X-Spinecad-Secret", pattern=r"^[A-Za-z][A-Za-z0-9-]*$")
-
-    @model_validator(mode="after")
-    def _check_secret(self) -> Self:
-        secret = self.secret.get_secret_value() if self.secret else ""
-        if not (secret.isascii() and secret.isprintable() and secret == secret.strip()):
-            raise ValueError("secret: must be printable ASCII, with no space at either end")
-        return self
 
     @property
     def protocol(self) -> str:

@@ -17,11 +17,21 @@ def _url(url: str) -> str:
     return parts.geturl()
 
 
+def _header_value(secret: SecretStr) -> SecretStr:
+    text = secret.get_secret_value()
+    if not (text.isascii() and text.isprintable() and text == text.strip()):
+        raise ValueError("must be printable ASCII, with no space at either end")
+    return secret
+
+
+HeaderSecret = Annotated[SecretStr, AfterValidator(_header_value)]
+
+
 class WebServer(ConfigTable):
     url: Annotated[str, AfterValidator(_url)]
     user: str | None = None
     password: SecretStr | None = None
-    token: SecretStr | None = None
+    token: HeaderSecret | None = None
     """A bearer token, in place of a user and a password."""
     ca: FilePath | None = None
     """The CA certificates that the server's is verified against. By default, the public ones."""

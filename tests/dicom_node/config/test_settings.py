@@ -95,6 +95,7 @@ def test_results_go_back_to_a_known_sender_and_to_those_that_want_all(config):
         ('[hl7]\nhost = "a"', "write each one as a table of its own, [hl7.NAME]"),
         ('[webhooks.a]\nurl = "http://a"\noutcome = ["findings"]', "Did you mean 'outcomes'?"),
         ('[webhooks.a]\nurl = "http://a"\nsecret = "a\\nb"', "secret: must be printable ASCII"),
+        ('[peers.a.dicomweb]\nurl = "http://a"\ntoken = "a\\n"', "token: must be printable ASCII"),
         ('[[peers]]\nae_title = "A"', "peers: write each peer as a table of its own"),
         (PEERS + 'objects = ["rtstruct"]', "peers.pacs.objects.0: Input should be 'pictures', 'sr', 'seg'"),
         (PEERS + "tls = true", "peers.pacs.tls: needs a [tls] table"),
