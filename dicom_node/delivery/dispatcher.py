@@ -3,8 +3,7 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -18,11 +17,11 @@ from dicom_node.delivery.messages import KeptBack, NotItsTurn
 from dicom_node.delivery.protocols import Protocol, protocol_of
 from dicom_node.delivery.transport import Answer, Reply, Send
 from dicom_node.network.association import Unreachable
+from dicom_node.runtime.heartbeat import heartbeat
 from dicom_node.runtime.logs import log_fault
-from dicom_node.runtime.loops import repeat_in_thread
 from dicom_node.runtime.outages import outage
 from dicom_node.runtime.stores import Stores
-from storage.queues import confirmations, deliveries, leases
+from storage.queues import confirmations, deliveries
 from storage.queues.deliveries import Delivery
 from storage.queues.leases import LeaseLost, backoff_s
 from storage.records.results import StoredObject
@@ -54,7 +53,7 @@ class Dispatcher:
         if delivery is None:
             return False
         replies: list[Reply] = []
-        with suppress(LeaseLost), self._heartbeat(delivery):
+        with suppress(LeaseLost), heartbeat(self._database, delivery.lease, self._lease_s):
             try:
                 awaits_report = self._try(delivery, replies)
                 self._times_unreachable = 0
@@ -157,19 +156,6 @@ class Dispatcher:
             log.warning("not delivered", **about, why=why)
         else:
             log.info("delivered", **about)
-
-    @contextmanager
-    def _heartbeat(self, delivery: Delivery) -> Iterator[None]:
-        def renew() -> None:
-            with suppress(LeaseLost):
-                leases.renew(self._database, delivery.lease, self._lease_s)
-
-        done = threading.Event()
-        repeat_in_thread("heartbeat", renew, done, self._lease_s / 4)
-        try:
-            yield
-        finally:
-            done.set()
 
 
 def _remarks(replies: list[Reply], *answers: Answer) -> str:

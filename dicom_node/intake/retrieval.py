@@ -18,13 +18,13 @@ from dicom_node.network.archive import open_archive
 from dicom_node.network.archive.search import FoundStudy, find_ct_studies, list_ct_series
 from dicom_node.network.association import Unreachable
 from dicom_node.network.query import NoAnswer
+from dicom_node.runtime.heartbeat import heartbeat
 from dicom_node.runtime.logs import log_fault
 from dicom_node.runtime.loops import repeat_in_thread
 from dicom_node.runtime.outages import outage
 from dicom_node.runtime.stores import Stores
 from storage import priorities, schema
 from storage.clock import read_clock
-from storage.database import UNAVAILABLE
 from storage.files.inbox import NoRoom
 from storage.queues import archive_requests, fetches, leases, prior_queries, pulls
 from storage.queues.fetches import FOR_A_PRIOR, GIVE_UP_ON_PRIOR_S
@@ -197,27 +197,10 @@ class Retriever:
 
     @contextmanager
     def _holding(self, lease: Lease) -> Iterator[Callable[[], None]]:
-        """Renew a lease while the block runs. Yields a function that raises `LeaseLost` once it is."""
-        ended, lost = threading.Event(), threading.Event()
-
-        def renew() -> None:
-            while not ended.wait(self._lease_s / 4):
-                try:
-                    leases.renew(self._database, lease, self._lease_s)
-                except LeaseLost:
-                    return lost.set()
-                except UNAVAILABLE:
-                    pass
-
-        def check() -> None:
-            if lost.is_set():
-                raise LeaseLost
-
-        threading.Thread(target=renew, daemon=True).start()
         try:
-            yield check
+            with heartbeat(self._database, lease, self._lease_s) as check:
+                yield check
         finally:
-            ended.set()
             self._announce_work()
 
 
