@@ -17,7 +17,6 @@ from pipeline.training.data.batches import Batch, draw_batches
 from pipeline.training.data.examples import Examples
 
 TRUE_SHARE = 0.45
-MASK_WEIGHT = 4
 
 
 def make_optimisers(network: nn.Module) -> list[Optimizer]:
@@ -76,7 +75,7 @@ def _loss(network: Network, batch: Batch) -> torch.Tensor:
     off_centre = torch.linspace(-2, 2, masks.shape[-1], device=masks.device) ** 2
     weight = masks.abs() * (0.3 + 2 * torch.exp(-0.5 * (off_centre[:, None] + off_centre)))
     mask_loss = F.binary_cross_entropy_with_logits(mask_logits.float(), (masks > 0).float(), weight)
-    return loss + MASK_WEIGHT * mask_loss
+    return loss + network.mask_weight * mask_loss
 
 
 def _sampling_probabilities(
@@ -91,7 +90,7 @@ def _sampling_probabilities(
             for chunk, rows in zip(chunks, own, strict=True)
         ]
     )
-    weights = np.where(true, 0.15 + (1 - scores), 0.05 + scores)
+    weights = np.where(true, 0.4 + (1 - scores), 0.07 + scores)
     weights *= np.where(true, TRUE_SHARE / weights[true].sum(), (1 - TRUE_SHARE) / weights[~true].sum())
     probabilities = np.zeros(sum(map(len, own)))
     probabilities[np.concatenate(own)] = weights

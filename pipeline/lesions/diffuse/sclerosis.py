@@ -50,8 +50,8 @@ class SclerosisParameters:
     """A body with this share of its core sclerotic is so as a whole."""
     involved_share: float = 0.15
     """Wear seldom reaches this share of a core. With less, a vertebra keeps its focal lesions."""
-    confluent_share: float = 0.35
-    """Disease of most vertebrae is confluent once their cores average this share."""
+    confluent_share: float = 0.33
+    """Disease is confluent once most cores have this share. Many separate lesions seldom reach it."""
     least_core: float = 0.4
     """A body is evidence if its core is this share of the cube of its radius. A whole one's is about 1.2."""
 
@@ -89,11 +89,11 @@ def judge_sclerosis(
 
     whole = [each for each in judged if shares[each] >= parameters.whole_share]
     involved = [each for each in judged if shares[each] >= parameters.involved_share]
-    mean_share = np.mean([shares[each] for each in judged])
+    usual_share = np.median([shares[each] for each in judged])
     if (
         (too_dense and enough)
         or len(whole) >= max(3, len(judged) / 3)
-        or (len(involved) >= max(4, len(judged) / 2) and mean_share >= parameters.confluent_share)
+        or (len(involved) >= 4 and usual_share >= parameters.confluent_share)
     ):
         return Sclerosis(True, tuple(_involved(vertebrae, shares, parameters)), normal_hu)
     return Sclerosis(False, tuple(each for each in whole if not each.collapsed), normal_hu)

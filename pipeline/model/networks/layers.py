@@ -15,15 +15,14 @@ class Network(nn.Module):
     layout: ClassVar[Layout]
     views: ClassVar[int]
     """How many views of each candidate a newly trained model scores."""
+    mask_weight: ClassVar[float] = 4
+    """How much its masks count in training, beside its scores."""
 
     def forward(self, views_hu: torch.Tensor) -> torch.Tensor:
         return self.with_masks(views_hu)[0]
 
     def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The views' logits, and those of any lesion masks: (views x planes, mask sections, 16, 16).
-
-        Only training reads the masks.
-        """
+        """The views' logits, and those of any lesion masks: (views x planes, mask sections, 16, 16)."""
         raise NotImplementedError
 
 
@@ -45,7 +44,7 @@ class Block(nn.Module):
 def compand(hu: torch.Tensor) -> torch.Tensor:
     """Scale HU so that faint sclerosis in marrow has as much of the range as dense sclerosis in cortex."""
     shifted = hu.clamp(-250, 1800).sub_(150).div_(200)
-    return shifted.div_(shifted.square().add_(1).rsqrt_().rsqrt_())
+    return shifted.div_((shifted * shifted).add_(1).rsqrt_().rsqrt_())
 
 
 def square(image: torch.Tensor, side: slice) -> torch.Tensor:

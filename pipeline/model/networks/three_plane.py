@@ -9,10 +9,15 @@ from pipeline.stages.patches import THREE_PLANES
 
 
 class ThreePlaneNetwork(Network):
-    """One small U-shaped network runs on each plane. At its coarsest level the planes are mixed."""
+    """One small U-shaped network runs on each plane. At its coarsest level the planes are mixed.
+
+    It outlines lesions, and a view's score is the mean of the three masks at their centre. A head of its own
+    for the score would learn the training patients' arches by heart.
+    """
 
     layout = THREE_PLANES
     views = 12
+    mask_weight = 20
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,7 +33,6 @@ class ThreePlaneNetwork(Network):
         self.coarse_up = Block(64, 48)
         self.middle_up = Block(48, 48)
         self.masks = nn.Conv2d(48, 4 * len(self.layout.mask_sections), 1)
-        self.head = nn.Sequential(nn.Linear(planes * 48 * 2 * 2, 96), nn.ReLU(True), nn.Linear(96, 1))
 
     def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         views = len(views_hu)
@@ -39,5 +43,5 @@ class ThreePlaneNetwork(Network):
         shared = self.across_planes(square(coarse, slice(1, 3)).reshape(views, -1))
         coarse = self.coarse_up(coarse + shared.view(len(coarse), -1, 1, 1))
         middle = self.middle_up(middle + F.interpolate(coarse, scale_factor=2))
-        centre = square(middle, slice(3, 5)).reshape(views, -1)
-        return self.head(centre)[:, 0], F.pixel_shuffle(self.masks(middle), 2)
+        masks = F.pixel_shuffle(self.masks(middle), 2)
+        return square(masks, slice(7, 9)).reshape(views, -1).float().mean(dim=1), masks
