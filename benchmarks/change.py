@@ -35,7 +35,6 @@ from pipeline.simulation.draws import Draws
 
 # The thresholds were set on the other three pairs, and revised once after these two had been measured.
 LATE_PAIRS = ("hcc-005", "tcga-bc-a3kf")
-# No threshold was set with this seed.
 SEED = 2027
 TARGETS = {"unchanged": 0.95, "new": 0.9, "doubled": 0.9}
 LESIONS_PER_DRAW = 12

@@ -16,6 +16,8 @@ from pipeline.imaging.volume import FloatImage, Mask, Outline
 
 # A lesion is larger or smaller only if its volume has changed by this ratio and by this much.
 LEAST_RATIO, LEAST_ML = 1.25, 0.1
+# Noise averages out over a change of this many millilitres, and this share of it is left.
+AVERAGED_ML, NOISE_LEFT = (0.1, 0.4), (1, 0.6)
 # What is gained or lost counts this far beyond the outline. The lesion itself is blurred this far.
 GROWTH_MM, BLUR_MM = 4, 2
 # Normal bone is read within this distance. It is no denser than an arch, however dense the neighbours are.
@@ -93,7 +95,8 @@ def measure_focus(difference: Difference, place: Outline, others: Mask) -> Measu
     top_hu = percentile(rise_hu[core], 90)
     # A lesion that has shrunk has changed outside its outline, so all that has changed is looked at too.
     changed = np.maximum((now - then) * np.sign(gained_ml), 0)
-    if max(top_hu, rise_hu[own] @ changed / (changed.sum() + 1e-9)) < difference.least_rise_hu:
+    noise_hu = difference.least_rise_hu * np.interp(abs(gained_ml), AVERAGED_ML, NOISE_LEFT)
+    if max(top_hu, rise_hu[own] @ changed / (changed.sum() + 1e-9)) < noise_hu:
         return MeasuredChange(kept_ml, 0)
 
     densest = core & (more_hu >= percentile(more_hu[core], 60))
