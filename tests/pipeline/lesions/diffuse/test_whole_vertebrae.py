@@ -5,11 +5,12 @@ import pytest
 
 from pipeline.anatomy import find_anatomy
 from pipeline.cascade import find_lesions
+from pipeline.cases import LabelledScan
 from pipeline.imaging.filters import smooth
 from pipeline.lesions.diffuse.whole_vertebrae import examine_vertebrae
 from pipeline.model import load_model
 from pipeline.scan_facts import ScanFacts
-from pipeline.simulation import find_sites
+from pipeline.simulation import find_sites, insert_lesions
 from pipeline.simulation.diffuse import DiffuseDisease, add_diffuse_sclerosis
 from pipeline.simulation.phantom import make_phantom
 from pipeline.stages.density import measure_density
@@ -82,6 +83,17 @@ def test_two_ivory_vertebrae_are_two_focal_lesions_each_found_whole():
     large = [each for each in findings.lesions if each.measurements.volume_ml > 2]
     assert [each.place.level for each in large] == ["T10", "T12"]
     assert dice(large, truth) > 0.85
+
+
+@needs_shared_ct
+def test_many_separate_lesions_beside_ivory_vertebrae_are_not_diffuse():
+    with_ivory = LabelledScan(lidc_with(400, (T10, T12))[0])
+    scan = insert_lesions(with_ivory, seed=0, count=40, styles=["round", "lobulated"])
+
+    lesions = examined(scan.volume).lesions
+
+    assert len(scan.lesions) > 15
+    assert lesions and all(each.ivory for each in lesions)
 
 
 @needs_shared_ct
