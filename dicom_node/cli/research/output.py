@@ -70,7 +70,7 @@ def show_report(report: "Metrics") -> None:
             _show_detection(report[kind], kind)
     if not report["real"] and not report["simulated"]:
         say("There is no lesion to find, so no sensitivity. Give --labels, or --simulate N.")
-    if report["change"]:
+    if report.get("change"):
         _show_change(report["change"])
     for scan in report["not_analysed"]:
         name = scan["case"] + (f", draw {scan['draw']}" if scan["draw"] else "")

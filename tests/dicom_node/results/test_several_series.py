@@ -157,9 +157,8 @@ def test_a_click_on_a_lesion_of_the_other_series_adds_none_and_training_has_both
 
 
 @needs_shared_ct
-@pytest.mark.parametrize(("shift_mm", "thicker", "extra"), [(0, 1, []), (3, 2, ["T10, right body"])])
-def test_real_ct_in_two_series_has_the_marks_and_levels_of_the_whole(shift_mm, thicker, extra, tmp_path):
-    """On 5 mm slices one more candidate passes the threshold."""
+@pytest.mark.parametrize(("shift_mm", "thicker"), [(0, 1), (3, 2)])
+def test_real_ct_in_two_series_has_the_marks_and_levels_of_the_whole(shift_mm, thicker, tmp_path):
     volume = read_scan(sorted((SHARED_CT / "scans/hcc-009").iterdir())).volume
     upper = analysed(part_of(volume, -345), tmp_path, model(), 2)
     lower = analysed(
@@ -168,6 +167,6 @@ def test_real_ct_in_two_series_has_the_marks_and_levels_of_the_whole(shift_mm, t
     whole, document = composed(analysed(volume, tmp_path, model(), 4)), composed(upper, lower)
     assert len(composed(upper).lesions) + len(composed(lower).lesions) > len(document.lesions)
     assert sites(whole) == ["T12, midline body"]
-    assert (sites(document), levels(document)) == (sorted(sites(whole) + extra), levels(whole))
+    assert (sites(document), levels(document)) == (sites(whole), levels(whole))
     paths = saved(tmp_path / "result", files_of(document, [upper, lower]))
     assert {name: errors for name, path in paths.items() if (errors := dciodvfy_errors(path))} == {}

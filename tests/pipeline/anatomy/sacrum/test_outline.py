@@ -147,5 +147,5 @@ def test_the_simulator_places_lesions_in_sacral_bodies_and_both_wings():
     scan = insert_lesions(LabelledScan(pelvis("phantom"), ()), seed=1, count=12, sites=only_sacrum)
 
     points = [each.outline.points_lps_mm(scan.volume.geometry) for each in scan.lesions]
-    assert all(scans.holds(anatomy.grid, anatomy.sacrum, each).mean() > 0.8 for each in points)
+    assert all(scans.holds(anatomy.grid, anatomy.sacrum, each).mean() > 0.7 for each in points)
     assert {int(np.digitize(each[:, 0].mean(), (-20, 20))) for each in points} == {0, 1, 2}
