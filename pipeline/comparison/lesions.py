@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.comparison.change import MeasuredChange, measure_focus, measure_vertebra
 from pipeline.comparison.difference import subtract
-from pipeline.comparison.new_sclerosis import find_new_sclerosis
+from pipeline.comparison.new_sclerosis import find_new_sclerosis, was_bone
 from pipeline.comparison.overlay import Overlay
 from pipeline.comparison.placed import (
     SAME_SHARE,
@@ -87,6 +87,10 @@ class _Marks:
         vertebrae = {each.lesion.vertebra_index for each in self.own if each.lesion.is_whole_vertebra}
         for outline in find_new_sclerosis(self.difference):
             if self.mask[outline.box][outline.mask].mean() >= SAME_SHARE:
+                continue
+            if not (
+                was_bone(self.difference, outline) or self._suspected(self.overlay.scan.findings, outline)
+            ):
                 continue
             found = added_lesion(self.overlay.scan, outline)
             if not found or found.lesion.vertebra_index in vertebrae or any(map(found.overlap, self.own)):

@@ -23,6 +23,8 @@ SCLEROSIS_HU = (130, 1500)
 REACH_MM = 5
 # A rise is put down to movement if this share of it has been lost within this distance.
 MOVED_SHARE, MOVED_MM = 0.5, 6
+# Sclerosis begins in a body's marrow, or else in bone that was at least this dense before.
+IN_MARROW_SHARE, THIN_BONE_HU = 0.2, 200
 
 
 def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
@@ -52,6 +54,12 @@ def find_new_sclerosis(difference: Difference) -> Iterator[Outline]:
             piece = Outline.from_indices(voxels.T[labels == label])
             if not _has_only_moved(difference, piece):
                 yield _outlined(difference, piece)
+
+
+def was_bone(difference: Difference, outline: Outline) -> bool:
+    """Whether the prior shows bone there. If not, a rib or an enhancing kidney may have moved in."""
+    in_marrow = difference.marrow[outline.box][outline.mask].mean() >= IN_MARROW_SHARE
+    return bool(in_marrow or np.median(difference.then_hu[outline.box][outline.mask]) >= THIN_BONE_HU)
 
 
 def _has_only_moved(difference: Difference, piece: Outline) -> bool:

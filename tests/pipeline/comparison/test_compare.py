@@ -262,3 +262,12 @@ def test_a_prior_with_no_spine_is_refused():
     prior = analysed(with_hu(earlier().volume, earlier().volume.hu.clip(max=50)))
 
     assert compare(later(), [prior]).comparison.refusal == "the prior scan could not be analysed"
+
+
+def test_an_enhancing_kidney_that_has_moved_against_the_spine_is_not_new_sclerosis():
+    volume = shared("second-scans/tcga-bc-a3kf")
+    as_at_100_kv = with_hu(volume, volume.hu + 0.2 * (volume.hu - 50).clip(0))
+
+    findings = compare(analysed(as_at_100_kv), [analysed(shared("scans/tcga-bc-a3kf"))])
+
+    assert findings.comparison.refusal is None and not findings.lesions
