@@ -111,7 +111,7 @@ def _expand(paths: list[Path], folder: Path, added_hu: dict[str, np.ndarray] | N
     """Each file keeps its scanner's header. `added_hu` is by SOP Instance UID."""
     for path in paths:
         file = open_file(path)
-        words = decode(next(encoded_frames(file)), file.header, encapsulated=file.location.encapsulated)
+        words = decode(next(encoded_frames(file)), file)
         if added_hu:
             words = words + np.rint(added_hu[file.header.sop_instance_uid] / file.header.frames[0].slope)
         dataset = file.dataset()
