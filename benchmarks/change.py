@@ -19,6 +19,7 @@ import SimpleITK as sitk
 import torch
 
 from benchmarks import changed_scans
+from benchmarks.markdown import print_heading, print_row
 from dicom_node.reading.scan import read_scan
 from pipeline.cascade import find_lesions
 from pipeline.cases import Case, LabelledScan
@@ -78,7 +79,7 @@ def changes(findings: Findings, *, reported: bool) -> Counter[ChangeKind]:
 
 def untouched(scans: Scans, _: argparse.Namespace) -> bool:
     """The real pairs as they are, and what comparing them costs."""
-    _print_heading(
+    print_heading(
         "Pair, each way round", "Vertebrae", "Agreement", "Marks", "Candidates", "Analysing", "Comparing"
     )
     met = True
@@ -89,7 +90,7 @@ def untouched(scans: Scans, _: argparse.Namespace) -> bool:
         findings = compare(scan, [prior])
         comparison, marks = findings.comparison, changes(findings, reported=True)
         assert comparison
-        _print_row(
+        print_row(
             patient,
             comparison.refusal or str(sum(each is not None for each in comparison.registrations)),
             f"{comparison.agreement:.2f}",
@@ -128,12 +129,12 @@ def lesions(scans: Scans, given: argparse.Namespace) -> bool:
         metrics = change_metrics(own)
         assert metrics
         simulated = metrics["simulated"]
-        _print_heading(
+        print_heading(
             name, "Lesions", "Marked", "Called right, of those", "All calls", "Volume now over then"
         )
         for course, found in simulated["courses"].items():
             share, ratio = found["right"] / max(found["marked"], 1), found["volume_ratio"]
-            _print_row(
+            print_row(
                 course,
                 *(str(found[key]) for key in ("lesions", "marked")),
                 f"{found['right']} ({share:.1%})",
@@ -164,9 +165,9 @@ def technique(scans: Scans, given: argparse.Namespace) -> bool:
                 agreement[name] = min(agreement.get(name, 1), comparison.agreement)
                 if comparison.refusal:
                     print(f"{patient}, {name}: {comparison.refusal}")
-    _print_heading("One scan altered", "Lowest agreement", "Marks in ten comparisons")
+    print_heading("One scan altered", "Lowest agreement", "Marks in ten comparisons")
     for name, counts in totals.items():
-        _print_row(name, f"{agreement[name]:.2f}", _listed(counts))
+        print_row(name, f"{agreement[name]:.2f}", _listed(counts))
     return not any(counts["refused"] for counts in totals.values())
 
 
@@ -198,9 +199,9 @@ def strangers(scans: Scans, _: argparse.Namespace) -> bool:
         assert comparison
         outcomes[comparison.refusal or "ACCEPTED"] += 1
         closest = max(closest, (comparison.agreement, f"{one.name} with {other.name}"))
-    _print_heading("Two different patients", "Pairings")
+    print_heading("Two different patients", "Pairings")
     for outcome, count in outcomes.most_common():
-        _print_row(outcome, str(count))
+        print_row(outcome, str(count))
     print(f"\nThe highest agreement is {closest[0]:.2f}, of {closest[1]}.")
     return not outcomes["ACCEPTED"]
 
@@ -217,16 +218,6 @@ def _least_seconds(work: Callable[[], object]) -> float:
 
 def _listed(counts: dict) -> str:
     return ", ".join(f"{count} {name}" for name, count in sorted(counts.items()) if count) or "none"
-
-
-def _print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
-def _print_heading(*cells: str) -> None:
-    print()
-    _print_row(*cells)
-    _print_row(*["---"] * len(cells))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

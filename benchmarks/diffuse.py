@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.markdown import print_heading, print_row
 from dicom_node.reading.scan import read_scan
 from dicom_node.reading.scan_facts import read_scan_facts
 from pipeline.anatomy import find_anatomy
@@ -134,10 +135,6 @@ def _with_denser_bone(volume: Volume, marrow_hu: float) -> Volume:
     return Volume(volume.hu + added_hu.astype(np.int16), volume.geometry)
 
 
-def _print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.diffuse", description=__doc__)
     parser.add_argument("folder", type=Path, help="holds scans/ and second-scans/")
@@ -147,11 +144,10 @@ def main() -> int:
     if given.only != "spread":
         verdicts = [each for folder in sorted(given.folder.glob("*scans/*/")) for each in verdicts_on(folder)]
         margins = {each.patient: margin_without(each.patient, verdicts) for each in verdicts}
-        print(f"Margins chosen: {sorted({int(MARGINS_HU[at]) for at in margins.values()})} HU\n")
-        _print_row(
+        print(f"Margins chosen: {sorted({int(MARGINS_HU[at]) for at in margins.values()})} HU")
+        print_heading(
             "Scan", "Called diffuse", "Out of fold", "With age and kV", "Volume error", "Wrong out of fold"
         )
-        _print_row(*["---"] * 6)
         for condition in (UNTOUCHED, YOUNG, *DISEASES):
             own = [each for each in verdicts if each.condition == condition]
             as_shipped = [bool(each.diffuse[SHIPPED]) for each in own]
@@ -162,7 +158,7 @@ def main() -> int:
                 if call != (condition in DISEASES)
             ]
             errors = [each.volume_error for each in own if each.volume_error is not None]
-            _print_row(
+            print_row(
                 condition,
                 f"{sum(as_shipped)} of {len(own)}",
                 f"{sum(called)} of {len(own)}",
@@ -176,11 +172,9 @@ def main() -> int:
     if given.only != "verdicts":
         model = load_model()
         columns = [dict(spread(given.folder / "scans" / name, model)) for name in SPREAD_SCANS]
-        print()
-        _print_row("Reported of true volume", *SPREAD_SCANS)
-        _print_row(*["---"] * (len(columns) + 1))
+        print_heading("Reported of true volume", *SPREAD_SCANS)
         for step in columns[0]:
-            _print_row(step, *(column[step] for column in columns))
+            print_row(step, *(column[step] for column in columns))
     return int(missed)
 
 

@@ -11,6 +11,7 @@ from pipeline.comparison.overlay import Overlay
 from pipeline.comparison.scan import AnalysedScan
 from pipeline.findings import Comparison, Findings, Lesion
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
+from pipeline.lesions.numbering import numbered
 from pipeline.study.alignment import may_overlap
 
 __all__ = ["AnalysedScan", "compare", "then_and_now"]
@@ -75,5 +76,4 @@ def _renumbered(lesions: Sequence[Lesion], threshold: float) -> list[Lesion]:
     """In the cascade's order, with the lesions that the comparison added among them."""
     if is_widespread(lesions, sum(lesion.is_reported(threshold) for lesion in lesions)):
         lesions = [without_bone_island_flag(lesion) for lesion in lesions]
-    lesions = sorted(lesions, key=lambda each: (not each.diffuse, each.centre_lps_mm[::-1]), reverse=True)
-    return [replace(lesion, number=number) for number, lesion in enumerate(lesions, 1)]
+    return list(numbered(lesions))

@@ -1,7 +1,5 @@
 """From scored detections on the grid to findings on the source's own voxels."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pipeline.anatomy import Anatomy
@@ -11,6 +9,7 @@ from pipeline.imaging.volume import Volume
 from pipeline.lesions.bone_island import is_widespread, without_bone_island_flag
 from pipeline.lesions.diffuse.whole_vertebrae import WholeVertebrae
 from pipeline.lesions.measurement import measure
+from pipeline.lesions.numbering import numbered
 from pipeline.lesions.place import place_lesion
 from pipeline.lesions.source_outline import onto_source
 from pipeline.model.folder import Model
@@ -53,8 +52,6 @@ def report(
     # Counted at the model's own threshold, so that the user's only ever adds or removes whole findings.
     if is_widespread(lesions, sum((each.score or 0) >= model.info.threshold for each in candidates)):
         lesions = [without_bone_island_flag(lesion) for lesion in lesions]
-    # The focal and then the diffuse, each from head to feet.
-    lesions.sort(key=lambda lesion: (not lesion.diffuse, lesion.centre_lps_mm[::-1]), reverse=True)
     sections = np.flatnonzero(anatomy.coverage.examined)
     canal_lps_mm = grid.geometry.to_lps(np.c_[sections, anatomy.canal_yx[sections]])
     return Findings(
@@ -62,7 +59,7 @@ def report(
         model.version,
         examined_z_mm=anatomy.coverage.examined_z_mm,
         not_examined=anatomy.coverage.not_examined,
-        lesions=tuple(replace(lesion, number=number) for number, lesion in enumerate(lesions, 1)),
+        lesions=numbered(lesions),
         candidates=tuple(candidates),
         vertebrae=whole.vertebrae,
         canal_lps_mm=tuple(map(rounded_point, canal_lps_mm)),

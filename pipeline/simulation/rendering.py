@@ -100,11 +100,7 @@ class ScanCopy:
     def _reserve(self, outline: Outline) -> None:
         spacing_mm = np.array(self.volume.geometry.spacing_zyx_mm)
         margin = np.maximum(np.rint(MIN_GAP_MM / spacing_mm).astype(int), 1)
-        near = tuple(
-            slice(max(side.start - m, 0), side.stop + m) for side, m in zip(outline.box, margin, strict=True)
-        )
-        grown = np.zeros_like(self.occupied[near])
-        grown[outline.moved_by(np.array([-side.start for side in near])).box] = outline.mask
+        near, grown = outline.with_margin(margin, self.occupied.shape)
         self.occupied[near] |= ndimage.maximum_filter(grown, 2 * margin + 1)
 
 
