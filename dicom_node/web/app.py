@@ -13,19 +13,19 @@ from dicom_node.web.errors import handle_errors
 from dicom_node.web.middleware import SecurityMiddleware
 from dicom_node.web.monitoring.health import why_unhealthy
 from dicom_node.web.monitoring.metrics import NodeCollector
-from dicom_node.web.pages import login, routes
+from dicom_node.web.pages import administration, login, routes
 
 _ABOUT = "Research use only. Scripts send `Authorization: Bearer TOKEN`; this page uses your login."
 
 
 def build_app(console: Console) -> FastAPI:
     stores, process_statuses = console.stores, console.process_statuses
-    # `pages.routes` serves /openapi.json and /docs, so that they need a login.
+    # `pages.administration` serves /openapi.json and /docs, so that they need a login.
     app = FastAPI(title="spinecad", description=_ABOUT, version=version("spinecad"), openapi_url=None)
     app.state.console = console
     app.add_middleware(SecurityMiddleware)
     handle_errors(app)
-    for module in (jobs, pulls, uploads, reviews, users, routes, login):
+    for module in (jobs, pulls, uploads, reviews, users, routes, administration, login):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("dicom_node.web", "static")]))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))

@@ -3,15 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import JSONResponse
 
-from dicom_node.web.api import jobs, pulls, reviews, users
+from dicom_node.web.api import jobs, pulls, reviews
 from dicom_node.web.api.jobs import SeriesId
 from dicom_node.web.caller import Administrator, LoggedIn
 from dicom_node.web.console import TheConsole
 from dicom_node.web.monitoring.status import node_status
 from dicom_node.web.pages.rendering import render
-from storage.states import Role, State
+from storage.states import State
 
 router = APIRouter(include_in_schema=False)
 
@@ -37,45 +36,8 @@ def review(request: Request, caller: LoggedIn, console: TheConsole, series_id: S
     return render(request, "review", entry=jobs.find_job(console, series_id), review=state)
 
 
-@router.get("/record")
-def record(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
-    tables = {by: reviews.get_record(caller, console, by) for by in reviews.GROUPINGS}
-    running = {worker.model for worker in node_status(console).workers}
-    return render(request, "record", tables=tables, running=sorted(running))
-
-
-@router.get("/account")
-def account(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
-    return render(request, "account", tokens=users.list_tokens(caller, console))
-
-
 @router.get("/pulls")
 def pull_list(request: Request, caller: Administrator, console: TheConsole) -> Response:
     return render(
         request, "pulls", pulls=pulls.find_pulls(console, caller), archives=console.settings.archives
     )
-
-
-@router.get("/users")
-def user_list(request: Request, caller: Administrator, console: TheConsole) -> Response:
-    return render(request, "users", users=users.list_users(caller, console), roles=list(Role))
-
-
-@router.get("/audit")
-def trail(
-    request: Request,
-    caller: Administrator,
-    console: TheConsole,
-    wanted: Annotated[users.AuditFilter, Query()],
-) -> Response:
-    return render(request, "audit", entries=users.list_audit(caller, console, wanted), wanted=wanted)
-
-
-@router.get("/docs")
-def api_page(request: Request, _: LoggedIn) -> Response:
-    return render(request, "api")
-
-
-@router.get("/openapi.json")
-def api_description(request: Request, _: LoggedIn) -> Response:
-    return JSONResponse(request.app.openapi())

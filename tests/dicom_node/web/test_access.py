@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from dicom_node.cli.main import app
 from dicom_node.config.settings import WebSettings
 from dicom_node.web.auth.logins import TRIES_FOR_A_NAME
-from dicom_node.web.pages import routes
+from dicom_node.web.pages import administration, routes
 from storage import schema
 from tests.console import PASSWORD
 from tests.storage.rows import queue_series, table
@@ -27,7 +27,7 @@ def test_nothing_but_health_and_metrics_answers_without_a_login(anonymous):
         for method in methods:
             status = anonymous.request(method, re.sub(r"{\w+}", "1", path)).status_code
             assert status == (200 if path in ("/healthz", "/metrics") else 401), (method, path)
-    for route in routes.router.routes:
+    for route in (*routes.router.routes, *administration.router.routes):
         answer = anonymous.get(route.path.replace("{job_id}", "1"))
         assert answer.status_code == 401 or answer.headers["location"].startswith("/login"), route.path
     assert anonymous.get("/api/jobs", headers={"Authorization": "Bearer made-up"}).status_code == 401
