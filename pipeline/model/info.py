@@ -13,7 +13,7 @@ INFO_FILE = "model.json"
 NETWORK_FILE = "network.safetensors"
 COMMITTEE_FILE = "committee.safetensors"
 
-NetworkName = Literal["three-plane", "compact", "paper"]
+NetworkName = Literal["three-plane", "axial", "compact", "paper"]
 
 
 class ModelError(ValueError):

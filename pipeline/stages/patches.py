@@ -87,6 +87,7 @@ AXIAL_STACK = Layout(
     shows_ends=False,
     mask_sections=(1, 3, 5),
 )
+AXIAL_STACK_BOTH_SIDES = replace(AXIAL_STACK, other_side=True, shows_ends=True)
 THREE_PLANES = Layout(
     planes=(AXIAL, SAGITTAL, CORONAL),
     sections_mm=(-3.5, 0, 3.5),

@@ -16,6 +16,7 @@ def write_card(
     settings: TrainingSettings,
     cohort: Cohort,
     start: ModelInfo | None,
+    second: ModelInfo | None,
     scans: Sequence[ValidationScan],
 ) -> str:
     labelled = sum(each.lesions - each.simulated_lesions for each in cohort.cases)
@@ -44,6 +45,7 @@ It looks for sclerotic lesions of the spine. It does not look for lytic disease.
 | Real lesions labelled | {labelled} |
 | Simulated lesion styles | {", ".join(settings.inserted_styles) or "none"} |
 | Started from | {f"model {start.version}" if start else "nothing"} |
+| Second opinion | {_second_opinion(info, second)} |
 
 ## Method
 
@@ -51,7 +53,7 @@ The cascade of Roth et al. (2014): a committee of SVMs, then the `{info.network}
 {info.views} random views of each candidate. On the same cases and split, this rebuilds it:
 
 ```sh
-{_command(settings, start)}
+{_command(settings, start, second)}
 ```
 
 ## Operating point
@@ -68,7 +70,13 @@ The probability holds for lesions like those trained on, and overstates the odds
 """
 
 
-def _command(settings: TrainingSettings, start: ModelInfo | None) -> str:
+def _second_opinion(info: ModelInfo, second: ModelInfo | None) -> str:
+    if not info.second_network:
+        return "none"
+    return f"`{info.second_network}`, from {f'model {second.version}' if second else 'the starting model'}"
+
+
+def _command(settings: TrainingSettings, start: ModelInfo | None, second: ModelInfo | None) -> str:
     words = [f"--{name} {getattr(settings, name)}" for name in ("network", "rounds", "steps", "seed")]
     if settings.folds > 1:
         words.append(f"--folds {settings.folds}")
@@ -78,4 +86,6 @@ def _command(settings: TrainingSettings, start: ModelInfo | None) -> str:
         words.append(f"--style {','.join(settings.styles)}")
     if start:
         words.append("--from MODEL")
+    if second:
+        words.append("--second-opinion SECOND")
     return f"spinecad train CASES --out DIR {' '.join(words)}"

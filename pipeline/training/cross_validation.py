@@ -23,13 +23,14 @@ def cross_validate(
     draws: Draws,
     *,
     start_from: Model | None = None,
+    second_opinion: Path | None = None,
     view_scans: int = 8,
     on_progress: OnProgress = lambda phase, done, total: None,
 ) -> Evaluation:
     """Train `settings.folds` folds in `out`, unless that is done, and pool the results of their models."""
     cases = [replace(case, split=None) for case in cases]
     assigned = assign_folds(cases, settings.folds, settings.seed)
-    train(cases, out, settings, start_from=start_from, on_progress=on_progress)
+    train(cases, out, settings, start_from=start_from, second_opinion=second_opinion, on_progress=on_progress)
     evaluation = Evaluation()
     for number, patients in enumerate(assigned, 1):
 

@@ -25,6 +25,7 @@ from pipeline.training.data.examples import Examples
 from pipeline.training.fold_networks import train_networks
 from pipeline.training.operating_point import set_fold_operating_points, set_operating_point
 from pipeline.training.processes import in_processes
+from pipeline.training.second_opinion import SecondOpinion, with_networks_of
 from pipeline.training.settings import TrainingError, TrainingSettings
 from pipeline.training.validation import ValidationScan, score_validation_cases
 
@@ -39,11 +40,13 @@ def train(
     settings: TrainingSettings = TrainingSettings(),
     *,
     start_from: Model | None = None,
+    second_opinion: Path | None = None,
     on_progress: OnProgress = lambda phase, done, total: None,
 ) -> Model:
     """Train on all but the test cases, and write the model to `out`. A stopped run resumes from there.
 
     With several folds the model holds the networks of all, and each fold's own model is in `out/fold-N`.
+    `second_opinion` is the `out` of such a run on the same folds.
     """
     if start_from and start_from.info.network != settings.network:
         raise TrainingError(
@@ -60,9 +63,10 @@ def train(
             for number, case in enumerate(cases)
         ]
         cohort = form_cohort(list(in_processes(tasks, "Reading scans", on_progress)), settings)
-        checkpoint = Checkpoint.open(out, _describe(settings, cohort, start_from))
+        second = SecondOpinion.load(second_opinion, cohort.folds) if second_opinion else None
+        checkpoint = Checkpoint.open(out, _describe(settings, cohort, start_from, second))
         if not (out / CARD_FILE).exists():
-            _Run(cohort, settings, start_from, checkpoint, on_progress).finish(out)
+            _Run(cohort, settings, start_from, second, checkpoint, on_progress).finish(out)
     checkpoint.clear()
     return load_model(out)
 
@@ -72,6 +76,7 @@ class _Run:
     cohort: Cohort
     settings: TrainingSettings
     start_from: Model | None
+    second: SecondOpinion | None
     checkpoint: Checkpoint
     on_progress: OnProgress
 
@@ -93,12 +98,15 @@ class _Run:
                 )
                 for fold, cases, own in zip(folds, cases_by_fold, networks, strict=True)
             ]
+            if self.second:
+                model = with_networks_of(model, self.second.whole)
+                models = list(map(with_networks_of, models, self.second.folds))
             scans = self._finish_folds(folds, models, out)
         model = save_model(set_operating_point(model, scans), out)
         start = self.start_from.info if self.start_from else None
-        (out / CARD_FILE).write_text(
-            write_card(model.info, self.settings, self.cohort, start, scans), "utf-8"
-        )
+        second = self.second.whole.info if self.second else None
+        card = write_card(model.info, self.settings, self.cohort, start, second, scans)
+        (out / CARD_FILE).write_text(card, "utf-8")
 
     def _finish_folds(
         self, folds: Sequence[Fold], models: Sequence[Model], out: Path
@@ -151,8 +159,12 @@ class _Run:
         return committee
 
 
-def _describe(settings: TrainingSettings, cohort: Cohort, start_from: Model | None) -> str:
+def _describe(
+    settings: TrainingSettings, cohort: Cohort, start_from: Model | None, second: SecondOpinion | None
+) -> str:
     """The JSON that must match for a run to resume. It holds a hash of the cases, not their names."""
     cases = joblib.hash([[each.digest for each in side] for side in (cohort.training, cohort.validation)])
     run = {**asdict(settings), "start_from": start_from and start_from.version, "cases": cases}
+    if second:
+        run["second_opinion"] = second.whole.version
     return json.dumps(run, indent=2) + "\n"

@@ -44,6 +44,7 @@ def evaluate(
     ] = None,
     start_from: options.StartFrom = None,
     network: options.Network = None,
+    second_opinion: options.SecondOpinion = None,
     rounds: options.Rounds = None,
     steps: options.Steps = None,
     real_only: options.RealOnly = False,
@@ -61,8 +62,10 @@ def evaluate(
 
     if folds and model:
         fail("--cross-validate trains its own models; to start each from that one, use --from")
-    if not folds and (start_from or network or rounds or steps or real_only):
-        fail("--from, --network, --rounds, --steps and --real-only go with --cross-validate")
+    if not folds and (start_from or network or second_opinion or rounds or steps or real_only):
+        fail(
+            "--from, --network, --second-opinion, --rounds, --steps and --real-only go with --cross-validate"
+        )
     if not simulate and (styles or lesions):
         fail("--style and --lesions go with --simulate N")
     draws = inputs.draws_of(simulate, seed, styles, lesions)
@@ -94,6 +97,7 @@ def evaluate(
                     settings,
                     draws,
                     start_from=loaded,
+                    second_opinion=second_opinion,
                     view_scans=view_scans,
                     on_progress=on_progress,
                 )

@@ -66,7 +66,17 @@ StartFrom = Annotated[
     option(f'Start from a model: its folder, or "{SHIPPED}".', "--from", panel=TRAINING, metavar="MODEL"),
 ]
 Network = Annotated[
-    Literal["three-plane", "compact", "paper"] | None, option("Which CNN to train.", panel=TRAINING)
+    Literal["three-plane", "axial", "compact", "paper"] | None, option("Which CNN to train.", panel=TRAINING)
+]
+SecondOpinion = Annotated[
+    Path | None,
+    option(
+        "A model trained in the same folds, whose networks score the likely candidates again.",
+        panel=TRAINING,
+        metavar="MODEL",
+        exists=True,
+        file_okay=False,
+    ),
 ]
 Rounds = Annotated[int | None, option("Times that each scan gets fresh lesions.", panel=TRAINING, min=1)]
 Steps = Annotated[int | None, option("Steps of network training.", panel=TRAINING, min=1)]

@@ -23,6 +23,7 @@ def train(
     unlabelled: options.Unlabelled = None,
     start_from: options.StartFrom = None,
     network: options.Network = None,
+    second_opinion: options.SecondOpinion = None,
     rounds: options.Rounds = None,
     steps: options.Steps = None,
     folds: Annotated[
@@ -54,5 +55,7 @@ def train(
             output.say(f"Every label fits its scan. See {gallery}." if gallery.exists() else "No problems.")
             return
         with output.progress() as on_progress:
-            model = training.train(cases, out, settings, start_from=start, on_progress=on_progress)
+            model = training.train(
+                cases, out, settings, start_from=start, second_opinion=second_opinion, on_progress=on_progress
+            )
     output.say(f"Wrote model {model.version} to {out}. Its card is {out / 'card.md'}.")

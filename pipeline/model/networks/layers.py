@@ -50,3 +50,11 @@ def compand(hu: torch.Tensor) -> torch.Tensor:
 def square(image: torch.Tensor, side: slice) -> torch.Tensor:
     """A flattened square of an image. It is cut with channels last, which makes the gradient quicker."""
     return image.permute(0, 2, 3, 1)[:, side, side].permute(0, 3, 1, 2).flatten(1)
+
+
+def centre_logits(masks: torch.Tensor, views: int) -> torch.Tensor:
+    """Each view's logit: the mean of its masks at their centre.
+
+    A head of its own for the score would learn the training patients' arches by heart.
+    """
+    return square(masks, slice(7, 9)).reshape(views, -1).float().mean(dim=1)

@@ -4,15 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from pipeline.model.networks.layers import Block, Network, compand, square
+from pipeline.model.networks.layers import Block, Network, centre_logits, compand, square
 from pipeline.stages.patches import THREE_PLANES
 
 
 class ThreePlaneNetwork(Network):
     """One small U-shaped network runs on each plane. At its coarsest level the planes are mixed.
 
-    It outlines lesions, and a view's score is the mean of the three masks at their centre. A head of its own
-    for the score would learn the training patients' arches by heart.
+    It outlines lesions, and a view's score is the mean of the three masks at their centre.
     """
 
     layout = THREE_PLANES
@@ -44,4 +43,4 @@ class ThreePlaneNetwork(Network):
         coarse = self.coarse_up(coarse + shared.view(len(coarse), -1, 1, 1))
         middle = self.middle_up(middle + F.interpolate(coarse, scale_factor=2))
         masks = F.pixel_shuffle(self.masks(middle), 2)
-        return square(masks, slice(7, 9)).reshape(views, -1).float().mean(dim=1), masks
+        return centre_logits(masks, views), masks

@@ -87,7 +87,9 @@ def draw_examples(
     rng = np.random.default_rng(seed)
     varied = replace(scan, volume=vary_marrow(scan.volume, rng))
     if styles and sites:
-        varied = _simulated(varied, sites, styles, rng)
+        # Axial sections alone cannot tell wear from a lesion at an endplate, so they are not taught it.
+        with_wear = not committee or len(layout.planes) > 1
+        varied = _simulated(varied, sites, styles, with_wear, rng)
     try:
         found = detect(vary_scanner(varied.volume, rng))
     except NoSpine:
@@ -114,19 +116,20 @@ def draw_examples(
 
 
 def _simulated(
-    scan: LabelledScan, sites: Sites, styles: Sequence[str], rng: np.random.Generator
+    scan: LabelledScan, sites: Sites, styles: Sequence[str], with_wear: bool, rng: np.random.Generator
 ) -> LabelledScan:
     count = round(sites.vertebrae * rng.uniform(*LESIONS_PER_VERTEBRA))
     lesion_seed, wear_seed = rng.integers(2**32, size=2).tolist()
     volume = vary_arches(scan.volume, sites, rng) if rng.random() < VARIED_ARCHES_SHARE else scan.volume
     if rng.random() < FILLED_VEINS_SHARE:
         volume = fill_veins(volume, sites, rng)
-    # Wear comes before lesions, since it can only lie at a disc and they would leave it no room.
-    worn = add_wear(replace(scan, volume=volume), seed=wear_seed, sites=sites)
+    scan = replace(scan, volume=volume)
+    if with_wear:  # before lesions, since it can only lie at a disc and they would leave it no room
+        scan = add_wear(scan, seed=wear_seed, sites=sites)
     diseased = insert_lesions(
-        worn, seed=lesion_seed, count=count, styles=styles, sites=sites, site_shares=TRAINING_SITE_SHARES
+        scan, seed=lesion_seed, count=count, styles=styles, sites=sites, site_shares=TRAINING_SITE_SHARES
     )
-    return replace(diseased, volume=fade_lesions(diseased.volume, worn.volume, rng))
+    return replace(diseased, volume=fade_lesions(diseased.volume, scan.volume, rng))
 
 
 def _empty_patches(count: int, layout: Layout, pixels: int) -> tuple[Patches, NDArray[np.int8]]:

@@ -94,14 +94,46 @@ def test_cases_that_cannot_give_a_model_are_refused_with_the_cause(tmp_path):
         train([*CASES, water], tmp_path, TINY)
 
 
-def test_each_fold_has_a_model_that_never_saw_its_patients_and_the_whole_has_every_network(tmp_path):
-    cases = [phantom_case(number) for number in range(4)]
-    whole = train(cases, tmp_path, replace(TINY, rounds=1, folds=2))
-    folds = [load_model(tmp_path / f"fold-{number}") for number in (1, 2)]
-    for fold, held_out, network in zip(folds, assign_folds(cases, 2, TINY.seed), whole.networks, strict=True):
+FOLD_CASES, IN_FOLDS = [phantom_case(number) for number in range(4)], replace(TINY, rounds=1, folds=2)
+
+
+@pytest.fixture(scope="module")
+def in_folds(tmp_path_factory):
+    out = tmp_path_factory.mktemp("folds")
+    train(FOLD_CASES, out, IN_FOLDS)
+    return out
+
+
+def whole_and_folds(out):
+    return load_model(out), [load_model(out / f"fold-{number}") for number in (1, 2)]
+
+
+def test_each_fold_has_a_model_that_never_saw_its_patients_and_the_whole_has_every_network(in_folds):
+    (whole, folds), assigned = whole_and_folds(in_folds), assign_folds(FOLD_CASES, 2, TINY.seed)
+    for fold, held_out, network in zip(folds, assigned, whole.networks, strict=True):
         assert set(fold.info.patients) == set(whole.info.patients) - set(map(patient_digest, held_out))
         assert torch.equal(fold.networks[0].fine.weight, network.fine.weight)
-    assert "--folds 2" in (tmp_path / "card.md").read_text()
+    assert "--folds 2" in (in_folds / "card.md").read_text()
+
+
+def test_each_fold_takes_its_second_opinion_from_the_same_fold_of_the_other_run(in_folds, tmp_path):
+    train(FOLD_CASES, tmp_path, replace(IN_FOLDS, network="axial"), second_opinion=in_folds)
+    (whole, folds), (second, second_folds) = whole_and_folds(tmp_path), whole_and_folds(in_folds)
+    for model, given in zip([whole, *folds], [second, *second_folds], strict=True):
+        assert (model.info.network, model.info.second_network) == ("axial", "three-plane")
+        assert model.info.patients == given.info.patients
+        for kept, network in zip(model.second_networks, given.networks, strict=True):
+            assert torch.equal(kept.fine.weight, network.fine.weight)
+    assert f"`three-plane`, from model {second.version}" in (tmp_path / "card.md").read_text()
+
+
+def test_a_second_opinion_that_saw_a_folds_validation_patients_is_refused(in_folds, tmp_path):
+    other_folds = replace(IN_FOLDS, seed=1)
+    assert assign_folds(FOLD_CASES, 2, other_folds.seed) != assign_folds(FOLD_CASES, 2, IN_FOLDS.seed)
+    with pytest.raises(TrainingError, match="hold other patients"):
+        train(FOLD_CASES, tmp_path, other_folds, second_opinion=in_folds)
+    with pytest.raises(TrainingError, match="needs --folds"):
+        train(FOLD_CASES, tmp_path, TINY, second_opinion=in_folds)
 
 
 @cache
