@@ -1,11 +1,14 @@
 import os
 
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.peers.network import is_private
 
 _BEGAN_PRIVATE = is_private()
+BROWSER_TESTS = "tests/acceptance/console/"
 SLOW = (
+    BROWSER_TESTS,
     "tests/acceptance/test_node_faults.py",
     "tests/acceptance/",
     "tests/released/",
@@ -19,6 +22,17 @@ def pytest_collection_modifyitems(items):
         return next((at for at, start in enumerate(SLOW) if item.nodeid.startswith(start)), len(SLOW))
 
     items.sort(key=rank)
+
+
+class _BrowserTestsTogether(LoadFileScheduling):
+    """Gives them all to one process, as they share a node and a browser."""
+
+    def _split_scope(self, nodeid):
+        return BROWSER_TESTS if nodeid.startswith(BROWSER_TESTS) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _BrowserTestsTogether(config, log) if config.getvalue("dist") == "loadfile" else None
 
 
 @pytest.fixture(scope="session")

@@ -62,16 +62,19 @@ def review_by_truth(client, job, scan):
 
 
 @contextmanager
-def browser_on(node):
-    """A laptop's Chromium that can reach only loopback. A script's error or a blocked load fails the test."""
+def chromium():
+    """A browser that can reach only loopback."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=find_program("chromium", "/usr/bin"), args=_CHROMIUM
-        )
-        home = f"http://127.0.0.1:{node.web_port}"
-        page = browser.new_page(viewport={"width": 1366, "height": 768}, base_url=home)
-        page.set_default_timeout(180_000)
-        faults = []
+        yield playwright.chromium.launch(executable_path=find_program("chromium", "/usr/bin"), args=_CHROMIUM)
+
+
+@contextmanager
+def page_on(browser, node):
+    """A laptop's window with cookies of its own. A script's error or a blocked load fails the test."""
+    home = f"http://127.0.0.1:{node.web_port}"
+    with browser.new_context(viewport={"width": 1366, "height": 768}, base_url=home) as window:
+        window.set_default_timeout(180_000)
+        page, faults = window.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         page.on(
@@ -79,6 +82,12 @@ def browser_on(node):
         )
         yield page
         assert not faults
+
+
+@contextmanager
+def browser_on(node):
+    with chromium() as browser, page_on(browser, node) as page:
+        yield page
 
 
 def log_in(page, name):
@@ -92,3 +101,11 @@ def log_in(page, name):
 def await_slices(page):
     page.wait_for_selector("#axial[aria-busy=false]")
     page.wait_for_selector("#sagittal[aria-busy=false]")
+
+
+def drop(page, folder):
+    """As from a file manager."""
+    browser = page.context.new_cdp_session(page)
+    dragged = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    for step in ("dragEnter", "dragOver", "drop"):
+        browser.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 400, "data": dragged})

@@ -28,8 +28,8 @@ def _region(level):
 
 
 class MarkedStudy(Bench):
-    def __init__(self, folder):
-        super().__init__(folder / "data")
+    def __init__(self, folder, data=None):
+        super().__init__(data or folder / "data")
         self._folder, self._found = folder, {}
         self._study = {"StudyInstanceUID": generate_uid(), "FrameOfReferenceUID": generate_uid()}
 

@@ -1,0 +1,1 @@
+"""A package, so that the shared node and browser end with its last test."""
