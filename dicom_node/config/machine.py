@@ -19,9 +19,9 @@ def memory_bytes() -> int:
     return min([psutil.virtual_memory().total, *_memory_limits()])
 
 
-def default_workers() -> int:
+def default_workers(at_most: int = _MAX_WORKERS) -> int:
     """One worker for each core, as far as memory allows. One analysis cannot keep several cores busy."""
-    return max(1, min(cores(), int(memory_bytes() / _WORKER_BYTES), _MAX_WORKERS))
+    return max(1, min(cores(), int(memory_bytes() / _WORKER_BYTES), at_most))
 
 
 def _memory_limits() -> Iterator[int]:

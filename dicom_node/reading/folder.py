@@ -1,7 +1,7 @@
 """Finding the DICOM series in a folder that may contain other files too."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,22 +37,35 @@ def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Fo
     """Group a file, or the files at any depth in a folder, into series by their headers."""
     if not path.exists():
         raise ReadError(f"{path} does not exist")
-    if path.name.upper() == "DICOMDIR" and path.is_file():
-        path = path.parent
+    path, errors = searched_path(path), list[OSError]()
+    contents = group_series(walk_files(path, on_error=errors.append), named=path, on_file=on_file)
+    closed = {Path(error.filename): why_not_opened(Path(error.filename), error) for error in errors}
+    return FolderContents(contents.series, closed | contents.unreadable)
+
+
+def searched_path(path: Path) -> Path:
+    """A DICOMDIR stands for its folder."""
+    return path.parent if path.name.upper() == "DICOMDIR" and path.is_file() else path
+
+
+def why_not_opened(path: Path, error: OSError) -> str:
+    return f"{path.name} cannot be opened: {error.strerror}"
+
+
+def group_series(
+    paths: Iterable[Path], *, named: Path | None = None, on_file: Callable[[], None] = lambda: None
+) -> FolderContents:
+    """Group files into series. `named` is one that the user gave, and so is meant to be DICOM."""
     found: dict[tuple[str, str], list[DicomFile]] = {}
     unreadable: dict[Path, str] = {}
     others: dict[Path, str] = {}
-
-    def note(error: OSError) -> None:
-        unreadable[Path(error.filename)] = f"{Path(error.filename).name} cannot be opened: {error.strerror}"
-
-    for count, each in enumerate(walk_files(path, on_error=note)):
+    for count, each in enumerate(paths):
         try:
             file = open_file(each)
         except NotDicom as error:
             others[each] = str(error)
         except OSError as error:
-            unreadable[each] = f"{each.name} cannot be opened: {error.strerror}"
+            unreadable[each] = why_not_opened(each, error)
         except ReadError as error:
             unreadable[each] = str(error)
         else:
@@ -61,7 +74,7 @@ def find_series(path: Path, *, on_file: Callable[[], None] = lambda: None) -> Fo
         on_file()
     patterns = name_patterns(file.path for files in found.values() for file in files)
     unreadable |= {
-        each: reason for each, reason in others.items() if each == path or is_named_as_dicom(each, patterns)
+        each: reason for each, reason in others.items() if each == named or is_named_as_dicom(each, patterns)
     }
     series = [each for files in found.values() for each in _by_patient(files)]
     return FolderContents(tuple(sorted(series, key=_order)), unreadable)

@@ -30,6 +30,8 @@ def findings_json(result: Result) -> str:
         "signed_by": result.sign_off and result.sign_off.reader,
         "notes": wording.all_notes(findings),
         "missing_images": findings.missing_images,
+        "patient_id": document.study.get("PatientID") or None,
+        "study_date": document.study.get("StudyDate") or None,
         "study_uid": document.study["StudyInstanceUID"] if is_known else None,
         "series_uid": document.series[0].series_uid if is_known else None,
         "series_number": document.series[0].series_number,
