@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0009"
+REVISION = "0010"
 """The newest migration."""
 
 metadata = MetaData(
@@ -413,6 +413,7 @@ reviews = Table(
     Column("draft", JSON, nullable=False),  # verdicts and added lesions, as they now stand
     _count("edits"),
     _count("sign_offs"),
+    _flag("unsent_changes"),  # whether it was signed off, and the draft differs from what was signed
     # The rest is as of the last sign-off.
     Column("signed", JSON),
     Column("signed_at", Double),
@@ -422,6 +423,21 @@ reviews = Table(
     _text("month"),
     *map(_count, ("reported", "accepted", "raised", "added")),
     UniqueConstraint("result_id"),
+)
+
+review_steps = Table(
+    "review_steps",
+    metadata,
+    _id(),
+    _owner("review_id", "reviews", index=False),
+    _count("edit"),  # the review's `edits` after this step
+    _text("user_name"),
+    _text("reader"),
+    _text("what"),
+    _text("step_id"),
+    Column("mark", Integer),
+    Column("earlier_draft", JSON(none_as_null=True)),  # null if it has been undone, or cannot be
+    UniqueConstraint("review_id", "edit"),
 )
 
 users = Table(

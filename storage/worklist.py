@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, case, exist
 from storage.clock import NOW, iso
 from storage.queues.workers import live_workers
 from storage.records.events import Event
+from storage.records.reviews import HAS_UNSENT_CHANGES
 from storage.records.studies import fold
 from storage.schema import builds, deliveries, jobs, results, series, studies
 from storage.states import State
@@ -75,7 +76,7 @@ class Search:
     text: str | None = None
     """A patient's words, an accession number, or a study's or series' UID."""
     signed: bool | None = None
-    """Whether a reader has signed off its result. One with no result is neither."""
+    """Whether a reader has signed off its result and not changed it since. One with no result is neither."""
     before_id: int | None = None
 
 
@@ -122,6 +123,8 @@ class Entry:
     """Where sclerosis is diffuse, if it is. `lesions` then counts each such vertebra as one."""
     change: str | None
     """What has changed since the prior, in words, or that there is one with which it was not compared."""
+    unsent_changes: bool
+    """Whether its review has been changed since `signed_by` signed it off."""
 
 
 def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
@@ -159,6 +162,7 @@ def find(connection: Connection, search: Search, *, limit: int | None = None, of
         _MODEL.label("model"),
         jobs.c.state.label("job_state"),
         results.c.reader.label("signed_by"),
+        HAS_UNSENT_CHANGES.label("unsent_changes"),
         results.c.reason.label("result_reason"),
         STATE.label("state"),
     )
@@ -254,7 +258,8 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
     if search.text:
         conditions.append(_named_by(search.text))
     if search.signed is not None:
-        conditions += [series.c.deliverable, _has_result(results.c.reader.is_not(None) == search.signed)]
+        is_signed = results.c.reader.is_not(None) & ~HAS_UNSENT_CHANGES
+        conditions += [series.c.deliverable, _has_result(is_signed if search.signed else ~is_signed)]
     if search.before_id:
         conditions.append(series.c.id < search.before_id)
     if search.first_date or search.last_date:

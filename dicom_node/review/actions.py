@@ -158,8 +158,10 @@ def _document(stores: Stores, result_id: int, folder: str) -> ResultDocument:
 
 
 def _save(connection: Connection, review: Review, marks: Marks) -> Review:
-    reviews.save_draft(connection, review.result, marks.encode())
-    return replace(review, marks=marks, row=reviews.review_of(connection, review.result))
+    changed = replace(review, marks=marks)
+    unsent_changes = changed.signed_by is not None and not changed.is_signed
+    reviews.save_draft(connection, review.result, marks.encode(), unsent_changes=unsent_changes)
+    return replace(changed, row=reviews.review_of(connection, review.result))
 
 
 def _scanner(images: list[Row]) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, insert, or_, select, update
 
 from storage.clock import NOW
 from storage.records import studies as study_rows
@@ -48,6 +48,14 @@ class SignedCase:
     """The marks of that result, which may lie on its other series too."""
 
 
+HAS_UNSENT_CHANGES = (
+    exists()
+    .where(reviews.c.id == results.c.input["review_id"].as_integer(), reviews.c.unsent_changes)
+    .correlate(results)
+)
+"""Whether a signed result's review has been changed since, so that it must be signed off again."""
+
+
 def review_of(connection: Connection, result: Row) -> Row | None:
     """The review that started from this result, or that made it."""
     either = or_(reviews.c.result_id == result.id, reviews.c.id == result.input.get("review_id"))
@@ -58,9 +66,11 @@ def get_review(connection: Connection, review_id: int) -> Row:
     return connection.execute(select(reviews).filter_by(id=review_id)).one()
 
 
-def save_draft(connection: Connection, result: Row, draft: dict[str, Any]) -> None:
+def save_draft(
+    connection: Connection, result: Row, draft: dict[str, Any], *, unsent_changes: bool = False
+) -> None:
     """Store the reader's marks, creating the review if need be. Call this with the study locked."""
-    this = update(reviews).where(reviews.c.result_id == result.id)
+    this = update(reviews).where(reviews.c.result_id == result.id).values(unsent_changes=unsent_changes)
     if not connection.execute(this.values(draft=draft, edits=reviews.c.edits + 1)).rowcount:
         connection.execute(
             insert(reviews).values(series_id=result.series_id, result_id=result.id, draft=draft, edits=1)
@@ -88,6 +98,7 @@ def sign(
         "organisation": organisation,
         "scanner": scanner,
         "month": month,
+        "unsent_changes": False,
         **vars(tally),
     }
     connection.execute(

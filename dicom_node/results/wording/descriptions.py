@@ -45,9 +45,9 @@ def _qualifier(findings: Findings) -> str | None:
 
 def series_description(result: Result, kind_name: str) -> str:
     """What a study list shows. What matters most comes first, since lists cut descriptions short."""
-    lead = "".join(f"{word} " for word in _warnings(result))
     return _first_that_fits(
         f"{lead}spinecad: {outcome}{kind} RESEARCH"
+        for lead in _leads(result, " ")
         for outcome in _outcomes(result.document)
         for kind in (f" ({kind_name})", "")
     )
@@ -55,9 +55,9 @@ def series_description(result: Result, kind_name: str) -> str:
 
 def stamp(result: Result) -> str:
     """The outcome and the research warning, for short description fields."""
-    lead = "".join(f"{word}. " for word in _warnings(result))
     return _first_that_fits(
         f"{lead}spinecad: {outcome}. Research{only}"
+        for lead in _leads(result, ". ")
         for outcome in _outcomes(result.document)
         for only in (" only", "")
     )
@@ -70,8 +70,11 @@ def withdrawal_description(findings: Findings, *, wrong_patient: bool) -> str:
     return f"WITHDRAWN: spinecad {what} RESEARCH"
 
 
-def _warnings(result: Result) -> list[str]:
-    return ["REVISED"] * bool(result.revision) + [INCOMPLETE] * bool(result.findings.missing_images)
+def _leads(result: Result, after_each: str) -> Iterator[str]:
+    """Yield the words that come first. Where there is no room for both, SIGNED stands for REVISED too."""
+    words = ["SIGNED"] * bool(result.sign_off) + [INCOMPLETE] * bool(result.findings.missing_images)
+    for lead in (["REVISED"] * bool(result.revision) + words, words):
+        yield "".join(word + after_each for word in lead)
 
 
 def _outcomes(document: ResultDocument) -> Iterator[str]:

@@ -86,6 +86,14 @@ def test_a_sign_off_is_answered_at_once_and_a_worker_makes_its_result(two_series
     changed = change(reader, CHEST, "PUT", "/marks/2", verdict="accepted").json()
     assert (changed["signed"], changed["signed_by"]) == (False, "reader1")
 
+    def listed(review):
+        return [job["unsent_changes"] for job in reader.get(f"/api/jobs?review={review}").json()]
+
+    assert (listed("open"), listed("signed")) == ([True, True], [])
+    assert "Changed since sign-off" in reader.get("/").text
+    change(reader, CHEST, "PUT", "/marks/2", verdict="rejected").raise_for_status()
+    assert (listed("open"), listed("signed")) == ([], [False, False])
+
 
 def test_a_shared_result_is_listed_as_the_studys(two_series, reader):
     rows = csv.DictReader(reader.get("/api/jobs.csv").content.decode("utf-8-sig").splitlines())
