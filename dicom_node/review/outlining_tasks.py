@@ -1,6 +1,8 @@
-"""Tasks of the helper process that outline a lesion where the reader has clicked."""
+"""Tasks of the helper process that outline a lesion where the reader has clicked, and mend an outline."""
 
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -8,10 +10,12 @@ from dicom_node.results.document.composing import with_change
 from dicom_node.results.document.prior import Prior
 from dicom_node.review.errors import ReviewError
 from dicom_node.review.scan_cache import read_decoded
+from dicom_node.review.slices import Plane, shown_plane
 from pipeline.anatomy import NoSpine
 from pipeline.findings import Findings, Lesion
 from pipeline.imaging.geometry import Point
-from pipeline.lesions.from_click import ClickableScan, NotInSpine
+from pipeline.lesions import mending
+from pipeline.lesions.from_click import ClickableScan, NoOutline
 
 _spine_finder = ThreadPoolExecutor(1)
 
@@ -26,11 +30,46 @@ def prepare_for_clicks(folder: Path) -> None:
     _spine_finder.submit(_clickable_scan, folder)
 
 
-def lesion_at(folder: Path, point_lps_mm: Point) -> Lesion:
+@contextmanager
+def _outlining(folder: Path) -> Iterator[ClickableScan]:
     try:
-        return _spine_finder.submit(_clickable_scan, folder).result().lesion_at(point_lps_mm)
-    except (NoSpine, NotInSpine) as error:
+        yield _spine_finder.submit(_clickable_scan, folder).result()
+    except (NoSpine, NoOutline) as error:
         raise ReviewError(str(error)) from None
+
+
+def lesion_at(folder: Path, point_lps_mm: Point, candidates: Sequence[Lesion] = ()) -> Lesion:
+    with _outlining(folder) as scan:
+        return scan.lesion_at(point_lps_mm, candidates)
+
+
+def grown(folder: Path, lesion: Lesion) -> Lesion:
+    with _outlining(folder) as scan:
+        return mending.grown(scan, lesion)
+
+
+def shrunk(folder: Path, lesion: Lesion) -> Lesion:
+    with _outlining(folder) as scan:
+        return mending.shrunk(scan, lesion)
+
+
+def redrawn(
+    folder: Path,
+    lesion: Lesion | None,
+    plane: Plane,
+    point_lps_mm: Point,
+    polygon_lps_mm: Sequence[Point],
+    scroll_step_mm: float = 0,
+) -> Lesion:
+    """The lesion with a polygon as its outline on the slice that is shown for a plane and a point.
+
+    A sagittal or coronal slice stands for `scroll_step_mm` of the patient, and for one pixel at least.
+    """
+    with _outlining(folder) as scan:
+        shown = shown_plane(scan.volume.geometry, plane, point_lps_mm)
+        thickness_mm = 0 if plane == "axial" else scroll_step_mm
+        drawn_on = mending.Slab(shown.centre_lps_mm, shown.right, shown.down, thickness_mm)
+        return mending.redrawn(scan, lesion, drawn_on, polygon_lps_mm)
 
 
 def compared(folder: Path, findings: Findings, lesion: Lesion, prior: Prior) -> Lesion:

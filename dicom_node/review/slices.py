@@ -14,7 +14,9 @@ from dicom_node.results.pictures.aligned_prior import AlignedPrior
 from dicom_node.results.pictures.reformats import Reformat, contours, grey, share_inside
 from dicom_node.review.scan_cache import DecodedScan
 from pipeline.findings import Lesion
-from pipeline.imaging.geometry import Floats, Point
+from pipeline.imaging.geometry import Floats, Geometry, Point
+
+Plane = Literal["axial", "sagittal", "coronal"]
 
 _MAX_PIXELS = 320
 """The largest picture width. It keeps the CT's resolution when zoomed in; more would make scrolling lag."""
@@ -38,24 +40,31 @@ class SlicePicture:
     difference_image: str | None = None
 
 
+def shown_plane(geometry: Geometry, plane: Plane, point_lps_mm: Point, size_mm: float = 0) -> Reformat:
+    """The plane that is shown for a point. An axial one is the nearest slice, never a blend of two."""
+    centre = np.array(point_lps_mm, dtype=float)
+    if plane == "axial":
+        above_mm = geometry.heights_mm - centre @ geometry.normal
+        centre += above_mm[np.abs(above_mm).argmin()] * geometry.normal
+    return Reformat.of(plane, geometry, centre, size_mm)
+
+
 def cut_slice(
     scan: DecodedScan,
     lesions: Sequence[Lesion],
-    plane: Literal["axial", "sagittal"],
+    plane: Plane,
     centre_lps_mm: Point,
     size_mm: float,
     window_hu: tuple[float, float],
     prior: AlignedPrior | None = None,
 ) -> SlicePicture:
-    """The picture of a plane around a point. An axial one shows the nearest slice, never a blend of two."""
-    volume, geometry, centre = scan.volume, scan.volume.geometry, np.array(centre_lps_mm)
+    """The picture of a plane around a point."""
+    volume, geometry = scan.volume, scan.volume.geometry
+    reformat = shown_plane(geometry, plane, centre_lps_mm, size_mm)
+    x, y, _ = centre_lps_mm
+    name = f"x {x:.0f} mm" if plane == "sagittal" else f"y {y:.0f} mm"
     if plane == "axial":
-        above_mm = geometry.heights_mm - centre @ geometry.normal
-        z = int(np.abs(above_mm).argmin())
-        reformat = Reformat.axial(geometry, centre + above_mm[z] * geometry.normal, size_mm)
-        name = scan.image_names[z]
-    else:
-        reformat, name = Reformat.sagittal(centre, size_mm), f"x {centre[0]:.0f} mm"
+        name = scan.image_names[round(geometry.to_index(reformat.centre_lps_mm)[0])]
     count = min(_MAX_PIXELS, math.ceil(size_mm / min(geometry.spacing_zyx_mm[1:])))
     hu, index = reformat.sampled(volume, count)
     compared = []

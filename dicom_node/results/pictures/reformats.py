@@ -96,7 +96,9 @@ class Reformat:
 
     @classmethod
     def of(cls, plane: str, geometry: Geometry, centre_lps_mm: Floats, size_mm: float) -> "Reformat":
-        """An "axial" or "sagittal" one."""
+        """An "axial", "sagittal" or "coronal" one. The last is seen from the front."""
+        if plane == "coronal":
+            return cls(centre_lps_mm, np.array([1.0, 0, 0]), np.array([0.0, 0, -1]), size_mm)
         if plane == "axial":
             return cls.axial(geometry, centre_lps_mm, size_mm)
         return cls.sagittal(centre_lps_mm, size_mm)

@@ -14,6 +14,7 @@ from dicom_node.results import wording
 from dicom_node.results.document.composing import issue, sign
 from dicom_node.results.document.marks import Marks, Verdict
 from dicom_node.results.document.result_document import EarlierResult, ResultDocument, SignOff
+from pipeline.imaging.volume import Outline
 from pipeline.lesions.from_click import ClickableScan
 from pipeline.model import load_model
 from pipeline.simulation.phantom import make_phantom
@@ -147,7 +148,8 @@ def test_a_click_on_a_lesion_of_the_other_series_adds_none_and_training_has_both
         assert each.volume.hu[seen.outline.box][seen.outline.mask].mean() > 400
 
     l5 = next(each for each in document.series[1].findings.vertebrae if each.level == "L5")
-    marks, _ = marks.with_added(clickable.lesion_at(l5.centre_lps_mm), 1)
+    z, y, x = np.rint(abdomen.volume.geometry.to_index(l5.centre_lps_mm)).astype(int).tolist()
+    marks, _ = marks.with_added(clickable.measured(Outline((z, y, x), np.ones((2, 5, 5), bool))), 1)
     signed = sign(document, json.loads(json.dumps(marks.encode())), SignOff("Reader", "Site"))
     assert [(each.number, each.place.level, each.series_index) for each in signed.lesions] == [
         (1, "L2", 0),

@@ -25,13 +25,17 @@ def cube(z, number):
 
 
 @pytest.mark.parametrize(
-    ("plane", "box_mm"), [("axial", (1.5, 5.5, -7.5, -3.5)), ("sagittal", (-7.5, -3.5, -3, 5))]
+    ("plane", "centre", "box_mm"),
+    [
+        ("axial", (-25, -6, 20.4), (1.5, 5.5, -7.5, -3.5)),
+        ("sagittal", (-21, -6, 20), (-7.5, -3.5, -3, 5)),
+        ("coronal", (-25, -11, 20), (1.5, 5.5, -3, 5)),
+    ],
 )
-def test_a_slice_shows_a_lesion_and_its_outline_where_it_lies_in_the_patient(plane, box_mm):
+def test_a_slice_shows_a_lesion_and_its_outline_where_it_lies_in_the_patient(plane, centre, box_mm):
     lesion, hu = cube(8, 7), np.zeros((40, 40, 40), np.int16)
     hu[lesion.outline.box] = 1000
     scan = DecodedScan(Volume(hu, PRONE), [f"image {z}" for z in range(40)], {})
-    centre = (-25, -6, 20.4) if plane == "axial" else (-21, -6, 20)
     cut = cut_slice(scan, [lesion, cube(32, 1)], plane, centre, 30, (0, 1000))
     assert set(cut.outlines) == {7}
     u, v = np.array([point.split() for point in cut.outlines[7].strip("MZ").split("L")], float).T

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.lesions.from_click import ClickableScan, NotInSpine
+from pipeline.lesions.from_click import ClickableScan, NoOutline
 from pipeline.simulation.phantom import make_phantom
 
 
@@ -23,15 +23,13 @@ def test_a_click_outlines_the_lesion_under_it(scan, clickable, miss_mm):
         assert 2 * found.shared_voxels(known.outline) / (found.mask.sum() + known.outline.mask.sum()) > 0.6
 
 
-def test_a_click_on_normal_marrow_does_not_flood_the_vertebra():
+def test_a_click_on_normal_marrow_is_refused():
     clickable = ClickableScan.on(make_phantom(vertebrae=4, lesions=False).volume)
-    vertebra = clickable.anatomy.vertebrae[1]
-    lesion = clickable.lesion_at(vertebra.centre_lps_mm)
-    assert 0 < lesion.measurements.volume_ml < 1.5
-    assert (lesion.place.level, lesion.place.part) == (vertebra.level, "body")
+    with pytest.raises(NoOutline, match="nothing dense"):
+        clickable.lesion_at(clickable.anatomy.vertebrae[1].centre_lps_mm)
 
 
 @pytest.mark.parametrize("offset_mm", [(0, -45, 0), (900, 0, 0), (0, 0, -900)])
 def test_a_click_beside_the_spine_is_refused(clickable, offset_mm):
-    with pytest.raises(NotInSpine):
+    with pytest.raises(NoOutline):
         clickable.lesion_at(tuple(np.add(clickable.anatomy.vertebrae[1].centre_lps_mm, offset_mm)))
