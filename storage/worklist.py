@@ -11,7 +11,7 @@ from storage.clock import NOW, iso
 from storage.queues.workers import live_workers
 from storage.records.events import Event
 from storage.records.reviews import HAS_UNSENT_CHANGES
-from storage.records.studies import fold
+from storage.records.words import fold, holds
 from storage.schema import builds, deliveries, jobs, results, series, studies
 from storage.states import State
 
@@ -32,10 +32,10 @@ def _has_build(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     return series.c.id.in_(select(builds.c.series_id).where(*conditions).correlate(None))
 
 
-def _has_delivery(state: str) -> ColumnElement[bool]:
+def _has_delivery(state: str, *conditions: ColumnElement[bool]) -> ColumnElement[bool]:
     """Whether the series' result, or an earlier one that had it as its first, has such a delivery."""
-    of_results = select(deliveries.c.result_id).where(deliveries.c.state == state)
-    owners = select(results.c.series_id).join_from(deliveries, results).where(deliveries.c.state == state)
+    of_results = select(deliveries.c.result_id).where(deliveries.c.state == state, *conditions)
+    owners = of_results.with_only_columns(results.c.series_id).join_from(deliveries, results)
     return series.c.result_id.in_(of_results.correlate(None)) | series.c.id.in_(owners.correlate(None))
 
 
@@ -74,9 +74,11 @@ class Search:
     state: State | None = None
     model: str | None = None
     text: str | None = None
-    """A patient's words, an accession number, or a study's or series' UID."""
+    """Parts of the patient's ID or name or of the accession number, or a study's or series' UID."""
     signed: bool | None = None
     """Whether a reader has signed off its result and not changed it since. One with no result is neither."""
+    refused_by: str | None = None
+    """A destination that has refused its result, or the withdrawal of an earlier one."""
     before_id: int | None = None
 
 
@@ -127,6 +129,13 @@ class Entry:
     """Whether its review has been changed since `signed_by` signed it off."""
 
 
+@dataclass(frozen=True)
+class Study:
+    description: str
+    entries: list[Entry]
+    """Oldest first."""
+
+
 def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
     item = vars(entry) | {
         "received_at": iso(entry.received_at),
@@ -140,7 +149,22 @@ def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
 def find(connection: Connection, search: Search, *, limit: int | None = None, offset: int = 0) -> list[Entry]:
     """Matching entries, newest first."""
     page = _matching(search, series.c.id).order_by(series.c.id.desc()).limit(limit).offset(offset)
-    on_page = series.c.id.in_(page.correlate(None))
+    return _entries(connection, series.c.id.in_(page.correlate(None)))
+
+
+def find_studies(connection: Connection, search: Search, *, limit: int, offset: int = 0) -> list[Study]:
+    """The studies in which an entry matches, newest first, each with all its entries."""
+    page = _matching(search, series.c.study_id).distinct().order_by(series.c.study_id.desc())
+    ids = connection.scalars(page.limit(limit).offset(offset)).all()
+    entries = defaultdict(list)
+    for entry in reversed(_entries(connection, series.c.study_id.in_(ids))):
+        entries[entry.study_uid].append(entry)
+    named = select(*studies.c["study_uid", "description"]).where(studies.c.id.in_(ids))
+    rows = connection.execute(named.order_by(studies.c.id.desc()))
+    return [Study(row.description, entries[row.study_uid]) for row in rows]
+
+
+def _entries(connection: Connection, on_page: ColumnElement[bool]) -> list[Entry]:
     errors = delivery_errors(connection)
     sent_to, series_in = defaultdict(list), defaultdict(list)
     result_ids = select(series.c.result_id).where(on_page).correlate(None)
@@ -179,6 +203,10 @@ def count(connection: Connection, search: Search) -> int:
     return connection.execute(_matching(search, func.count())).scalar_one()
 
 
+def count_studies(connection: Connection, search: Search) -> int:
+    return connection.execute(_matching(search, func.count(series.c.study_id.distinct()))).scalar_one()
+
+
 def count_by_state(connection: Connection) -> dict[State, int]:
     states = select(STATE.label("state")).select_from(series).subquery()
     counts = dict(connection.execute(select(states.c.state, func.count()).group_by(states.c.state)).all())
@@ -195,6 +223,12 @@ def waiting_deliveries(connection: Connection) -> dict[str, tuple[int, float]]:
         .group_by(deliveries.c.destination)
     )
     return {name: (waiting, age_s) for name, waiting, age_s in connection.execute(query)}
+
+
+def refused_deliveries(connection: Connection) -> dict[str, int]:
+    """For each destination: how many results and withdrawals it has refused, and are not cancelled."""
+    query = select(deliveries.c.destination, func.count()).filter_by(state="refused")
+    return dict(connection.execute(query.group_by(deliveries.c.destination)).all())
 
 
 def delivery_errors(connection: Connection) -> dict[str, str | None]:
@@ -230,13 +264,16 @@ def _unsent_rejection_notes(connection: Connection, errors: dict[str, str | None
 
 
 def _of_patient(words: str) -> list[ColumnElement[bool]]:
-    return [series.c.patient_words.contains(word, autoescape=True) for word in fold(words).split()]
+    return [holds(series.c.patient_words, word) for word in fold(words).split()]
 
 
 def _named_by(text: str) -> ColumnElement[bool]:
+    words = (
+        and_(true(), *_of_patient(word)) | series.c.accession.icontains(word, autoescape=True)
+        for word in text.split()
+    )
     return or_(
-        and_(true(), *_of_patient(text)),
-        func.lower(series.c.accession) == func.lower(text),
+        and_(true(), *words),
         series.c.study_id.in_(select(studies.c.id).where(studies.c.study_uid == text).correlate(None)),
         series.c.series_uid == text,
     )
@@ -260,6 +297,8 @@ def _matching(search: Search, column: ColumnElement[Any]) -> Select[Any]:
     if search.signed is not None:
         is_signed = results.c.reader.is_not(None) & ~HAS_UNSENT_CHANGES
         conditions += [series.c.deliverable, _has_result(is_signed if search.signed else ~is_signed)]
+    if search.refused_by:
+        conditions.append(_has_delivery("refused", deliveries.c.destination == search.refused_by))
     if search.before_id:
         conditions.append(series.c.id < search.before_id)
     if search.first_date or search.last_date:

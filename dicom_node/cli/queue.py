@@ -191,7 +191,7 @@ def cancel(
 
 def _selected(connection: "Connection", search: "Search") -> list["Entry"]:
     from storage import worklist
-    from storage.records.studies import fold
+    from storage.records.words import fold
 
     if not any(fold(str(value)).strip() for value in vars(search).values() if value is not None):
         fail("name a job, or choose jobs with --state, --date, --accession or --patient", 2)

@@ -15,6 +15,10 @@ class Event:
     detail: str
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 def record(connection: Connection, series_id: int, kind: str, detail: str = "") -> None:
     connection.execute(insert(events).values(series_id=series_id, at=NOW, kind=kind, detail=detail))
 

@@ -59,14 +59,24 @@ def is_current(result: Row) -> bool:
     return result.published_at is not None and result.withdrawn_at is None
 
 
+def _in_words(result: NewResult) -> str:
+    if result.outcome == "not_analysed":
+        return f"not analysed: {result.reason}"
+    if result.diffuse_in:
+        found = f"diffuse sclerosis in {result.diffuse_in}"
+    elif result.lesions:
+        found = events.counted(result.lesions, "lesion")
+    else:
+        found = f"no lesion found in {result.examined}" if result.examined else "no lesion found"
+    return ", ".join(filter(None, [found, result.caveat, result.reason]))
+
+
 def add_result(connection: Connection, series_id: int, result: NewResult) -> int:
     result_id = connection.execute(
         insert(results).values(**asdict(result), series_id=series_id, created_at=NOW).returning(results.c.id)
     ).scalar_one()
     trash.cancel(connection, [result.folder])
-    found = f"diffuse sclerosis in {result.diffuse_in}" if result.diffuse_in else f"{result.lesions} lesions"
-    said = result.reason or ", ".join(filter(None, [found, result.caveat]))
-    events.record(connection, series_id, "result", f"{result_id}, {result.outcome}: {said}")
+    events.record(connection, series_id, "result", f"result {result_id}: {_in_words(result)}")
     return result_id
 
 

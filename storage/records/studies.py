@@ -1,6 +1,5 @@
 """Studies and their series: locking a study, when to plan it next, and what was planned."""
 
-import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +9,7 @@ from sqlalchemy import Connection, Row, ScalarSelect, Select, func, select, upda
 
 from storage.clock import NOW
 from storage.records import events, progress
+from storage.records.words import fold
 from storage.schema import instances, results, series, studies
 
 PRIOR_WITHIN_STUDIES = 30
@@ -118,12 +118,6 @@ def stop_delivery(connection: Connection, series_id: int) -> None:
     connection.execute(update(series).where(in_study, series.c.deliverable).values(deliverable=False))
 
 
-def fold(text: str) -> str:
-    """Text without its case, its accents and the separators of a DICOM name."""
-    letters = unicodedata.normalize("NFKD", text.casefold().replace("^", " ").replace(",", " "))
-    return "".join(letter for letter in letters if not unicodedata.combining(letter))
-
-
 def list_under(connection: Connection, series_id: int, tags: StudyTags) -> None:
     """Set the patient, accession and date under which a series is listed and found."""
     values = {name: getattr(tags, name) for name in ("patient_id", "patient_name", "accession", "study_date")}
@@ -187,7 +181,7 @@ def record_plan(connection: Connection, row: Row, plan: SeriesPlan) -> None:
     connection.execute(update(series).where(series.c.id == row.id).values(**vars(plan)))
     if plan.settled and (not before.settled or plan.choice != before.choice):
         because = f": {plan.reason}" if plan.reason else ""
-        events.record(connection, row.id, plan.choice, f"{row.instances} images{because}")
+        events.record(connection, row.id, plan.choice, events.counted(row.instances, "image") + because)
 
 
 def faults(connection: Connection, limit: int) -> dict[int, str]:

@@ -1,8 +1,83 @@
 from datetime import date
 
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import JSON, MetaData
+
 from storage import worklist
 from storage.records.studies import StudyTags
-from tests.storage.rows import entries, publish_next, queue_series
+from tests.storage.rows import entries, publish_next, queue_series, table
+
+
+def test_a_name_is_found_as_it_is_typed_also_in_rows_that_were_stored_before_the_upgrade(empty_database):
+    database = empty_database
+    _upgrade(database, "0002")
+    stored = ("p-1 o'brien søren", "2 hoffmann adam", "3 smith-jones łucja", "4 o brien anna=山田 太郎")
+    tables = MetaData()
+    with database.writing() as connection:
+        tables.reflect(connection)
+        for number, words in enumerate(stored, 1):
+            _insert(connection, tables.tables["studies"], id=number, study_uid=f"9.{number}")
+            row = {"series_uid": str(number), "patient_words": words, "accession": f"Ct-{number * 1111}"}
+            _insert(connection, tables.tables["series"], id=number, study_id=number, choice="skipped", **row)
+        for detail in (
+            "6, no_findings: 0 lesions",
+            "7, findings: 1 lesions, see notes",
+            "8, not_analysed: no spine",
+        ):
+            _insert(connection, tables.tables["events"], series_id=1, kind="result", detail=detail)
+    database.migrate()
+
+    for text, found in {
+        "obrien": "41",
+        "O\u2019Brien^Søren": "1",
+        "soren": "1",
+        "obriensoren": "1",
+        "HoffmannAdam": "2",
+        "anna": "4",
+        "smithjones lucja": "3",
+        "山田太郎": "4",
+        "p1": "1",
+        "222": "2",
+        "ct-33": "3",
+        "obrien 44": "4",
+        "9.2": "2",
+        "(.": "",
+    }.items():
+        assert "".join(entry.series_uid for entry in entries(database, text=text)) == found, text
+    assert not entries(database, patient="222")
+    assert [event.detail for event in table(database, "events")] == [
+        "result 6: no lesion found",
+        "result 7: 1 lesion, see notes",
+        "result 8: not analysed: no spine",
+    ]
+
+
+def _upgrade(database, revision):
+    config = Config()
+    config.set_main_option("script_location", "storage:migrations")
+    with database.writing() as connection:
+        config.attributes["connection"] = connection
+        command.upgrade(config, revision)
+
+
+def _insert(connection, into, **values):
+    required = (each for each in into.c if not each.nullable and each.name != "id")
+    blank = {each.name: [] if isinstance(each.type, JSON) else each.type.python_type() for each in required}
+    connection.execute(into.insert().values(blank | values))
+
+
+def test_studies_are_paged_whole(database):
+    for uid, study in (("1", "a"), ("2", "b"), ("3", "a"), ("4", "c")):
+        queue_series(database, uid, study=study)
+
+    def found(offset=0, **search):
+        with database.reading() as connection:
+            page = worklist.find_studies(connection, worklist.Search(**search), limit=2, offset=offset)
+            total = worklist.count_studies(connection, worklist.Search(**search))
+        return ["".join(entry.series_uid for entry in study.entries) for study in page], total
+
+    assert (found(), found(offset=2), found(text="3")) == ((["4", "2"], 3), (["13"], 3), (["13"], 1))
 
 
 def test_search(database):
