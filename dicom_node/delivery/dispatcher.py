@@ -43,11 +43,11 @@ class Dispatcher:
         self._may_send = may_send
         self._database, self._lease_s = stores.database, settings.workers.lease_s
         self._times_unreachable, self._next_try_at = 0, 0.0
+        self._last_resend_at: float | None = None
 
     def step(self) -> bool:
         """Try the delivery that has waited longest. Returns False if there is none."""
-        # A destination that is down gets one try per back-off, however many results wait for it.
-        if time.monotonic() < self._next_try_at or not self._may_send.is_set():
+        if not self._may_send.is_set() or self._is_backing_off():
             return False
         delivery = deliveries.claim(self._database, self._destination, self._lease_s)
         if delivery is None:
@@ -71,6 +71,20 @@ class Dispatcher:
                 replies.append(Reply(Answer.BUSY, self._note_failure(delivery, error)))
             (self._await_report if awaits_report else self._record)(delivery, replies)
         return True
+
+    def _is_backing_off(self) -> bool:
+        """A destination that is down gets one try per back-off, and one for each resend that is asked for."""
+        if time.monotonic() >= self._next_try_at:
+            return False
+        with self._database.reading() as connection:
+            seen, self._last_resend_at = (
+                self._last_resend_at,
+                deliveries.last_resend_at(connection, self._destination),
+            )
+        if self._last_resend_at == seen:
+            return True
+        self._next_try_at = 0.0
+        return False
 
     def _try(self, delivery: Delivery, replies: list[Reply]) -> bool:
         """Add to the delivery and `replies` on the way. Returns True if a report is now awaited."""

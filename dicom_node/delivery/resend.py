@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from dicom_node.config.settings import Settings
 from storage.queues import deliveries
+from storage.records import studies
 from storage.worklist import Entry
 
 
@@ -17,9 +18,36 @@ def resend_result(
     connection: Connection, settings: Settings, entry: Entry, to: Collection[str] = ()
 ) -> list[str]:
     """Queue the entry's result for `to`, or else for wherever it went or would now go. Returns the names."""
-    notes_to = deliveries.resend_notes(connection, entry.id, to or None)
-    if notes_to and not any(delivery.state == "refused" for delivery in entry.deliveries):
-        return notes_to
+    names = set(deliveries.resend_notes(connection, entry.id, to or None))
+    if not names or any(
+        each.state == "refused" for each in entry.deliveries if not to or each.destination in to
+    ):
+        result_to = _checked_destinations(connection, settings, entry, to)
+        assert entry.result_id is not None
+        deliveries.resend(connection, entry.id, entry.result_id, result_to)
+        names.update(result_to)
+    deliveries.note_resend(connection, names)
+    return sorted(names)
+
+
+def can_resend(connection: Connection, settings: Settings, entry: Entry, destination: str) -> bool:
+    """Whether a resend to this destination would be taken, and then be tried."""
+    if not settings.deliver or destination not in settings.destinations:
+        return False
+    unsent = deliveries.unsent_to(connection, entry.id)
+    if any(each.withdrawal and (each.destination, each.state) == (destination, "refused") for each in unsent):
+        return True
+    try:
+        _checked_destinations(connection, settings, entry, [destination])
+    except CannotResend:
+        return False
+    # While its study is being looked at again, a result is kept back.
+    return studies.get_series(connection, entry.id).deliverable
+
+
+def _checked_destinations(
+    connection: Connection, settings: Settings, entry: Entry, to: Collection[str]
+) -> list[str]:
     if entry.result_id is None:
         raise CannotResend(f"job {entry.id} has no result to send: it is {entry.state}")
     if settings.review.hold and entry.signed_by is None:
@@ -35,8 +63,7 @@ def resend_result(
     names = sorted(set(to) or _usual_destinations(settings, entry) - barred)
     if not names:
         raise CannotResend(f"job {entry.id} has no destination: name one")
-    deliveries.resend(connection, entry.id, entry.result_id, names)
-    return sorted({*names, *notes_to})
+    return names
 
 
 def _usual_destinations(settings: Settings, entry: Entry) -> set[str]:

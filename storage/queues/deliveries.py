@@ -9,12 +9,13 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, exists, insert, s
 from storage.database import Database
 from storage.queues import leases
 from storage.queues.leases import Lease
-from storage.records import events, studies
+from storage.records import events, progress, studies
 from storage.schema import deliveries, results, series
 
 MAX_REFUSALS = 10
 """Archives give the same statuses for temporary and permanent faults, so a refusal is tried again."""
 _TURN_S = 1.0
+_UNSENT = ("open", "refused")
 
 MAY_BE_SENT = deliveries.c.withdrawal | exists().where(
     results.c.id == deliveries.c.result_id, series.c.id == results.c.series_id, series.c.deliverable
@@ -173,6 +174,22 @@ def resend_notes(connection: Connection, series_id: int, destinations: Iterable[
     return sorted(set(connection.scalars(refused.values(_afresh()).returning(deliveries.c.destination))))
 
 
+def unsent_to(connection: Connection, series_id: int) -> list[Row]:
+    """The deliveries and rejection notes that `give_up` would cancel."""
+    own = deliveries.c.result_id.in_(_results_of(series_id))
+    return list(connection.execute(select(deliveries).where(own, deliveries.c.state.in_(_UNSENT))))
+
+
+def note_resend(connection: Connection, destinations: Iterable[str]) -> None:
+    """Have these destinations tried now, even if they were down a moment ago."""
+    for destination in sorted(destinations):
+        progress.note(connection, progress.resend_to(destination))
+
+
+def last_resend_at(connection: Connection, destination: str) -> float | None:
+    return progress.noted_at(connection, progress.resend_to(destination))
+
+
 def give_up(connection: Connection, series_id: int, destination: str | None) -> list[str]:
     """Stop trying to send a series' result to one destination, or to all. Returns the names cancelled."""
     studies.keep_longer(connection, series_id)
@@ -190,7 +207,7 @@ def _results_of(series_id: int) -> Select[Any]:
 
 
 def _cancel(connection: Connection, which: ColumnElement[bool], *other_states: str) -> list[str]:
-    unfinished = update(deliveries).where(which, deliveries.c.state.in_(["open", "refused", *other_states]))
+    unfinished = update(deliveries).where(which, deliveries.c.state.in_([*_UNSENT, *other_states]))
     cancelled = unfinished.values(leases.closed("cancelled")).returning(deliveries.c.destination)
     return sorted(set(connection.scalars(cancelled)))
 

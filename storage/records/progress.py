@@ -15,10 +15,19 @@ def delivery_to(destination: str) -> str:
     return f"delivery to {destination}"
 
 
+def resend_to(destination: str) -> str:
+    """Noted when someone asks for a resend, which ends the dispatcher's back-off."""
+    return f"resend to {destination}"
+
+
 def note(connection: Connection, work: str) -> None:
     """Record progress. Call this last in a transaction, as it locks a row that other processes write too."""
     row = upsert(connection, progress).values(work=work, at=NOW)
     connection.execute(row.on_conflict_do_update(index_elements=["work"], set_={"at": NOW}))
+
+
+def noted_at(connection: Connection, work: str) -> float | None:
+    return connection.scalar(select(progress.c.at).where(progress.c.work == work))
 
 
 def idle_s(connection: Connection, work: str) -> float:

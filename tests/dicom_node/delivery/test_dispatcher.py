@@ -1,11 +1,14 @@
 """Delivery. dcmtk and Orthanc cannot be told which status to answer, so the archive here is pynetdicom."""
 
 import socket
+import threading
 
 import pytest
 from pydicom import uid
 
 from dicom_node.config.object_kinds import ObjectKind
+from dicom_node.delivery.dispatcher import Dispatcher
+from dicom_node.delivery.resend import resend_result
 from dicom_node.service.check.peers import check_peer
 from tests.dicom_node.delivery.bench import Bench, archive
 from tests.peers.certificates import Authority
@@ -83,6 +86,22 @@ def test_delivery_resumes_where_an_association_broke_off(node):
     with archive(node.port) as offered:
         assert node.deliver() == ("done", None)
     assert offered == ["sr"]
+
+
+def test_a_resend_does_not_wait_for_the_back_off_of_an_archive_that_was_down(node, monkeypatch):
+    monkeypatch.setattr("dicom_node.delivery.dispatcher.backoff_s", lambda _: 3600)
+    database, may_send = node.stores.database, threading.Event()
+    may_send.set()
+    dispatcher = Dispatcher("pacs", node.settings, node.stores, may_send)
+    assert dispatcher.step()
+    rows.pass_time(database, 60)
+    with archive(node.port):
+        assert not dispatcher.step()
+        (entry,) = rows.entries(database)
+        with database.writing() as connection:
+            resend_result(connection, node.settings, entry)
+        assert dispatcher.step()
+    assert rows.entries(database, state="done")
 
 
 def test_an_archive_that_aborts_on_the_seg_gets_everything_else(node):
