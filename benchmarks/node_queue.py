@@ -99,7 +99,8 @@ def add_jobs(database: Database, first: int, count: int, *, finished: bool) -> N
     job = {"state": "done"} if finished else {"state": "open", "due_at": 0}
     tables: dict[str, Any] = {
         "studies": {"study_uid": word, "changed_at": 0},
-        "series": {"study_id": n, "series_uid": word, "patient_words": word, "choice": "chosen"}
+        "series": {"study_id": n, "series_uid": word, "choice": "chosen"}
+        | {"patient_words": word + " family given middle", "accession": "CT2025" + word}
         | {"first_image_at": 0, "last_image_at": 0, "settled": True, "deliverable": finished}
         | ({"result_id": n} if finished else {}),
         "results": finished

@@ -1,8 +1,10 @@
 """Using a running node's console: by token, as a script does, and in Chromium."""
 
 import io
+import re
 import zipfile
 from contextlib import contextmanager
+from functools import cache
 
 import httpx
 from playwright.sync_api import sync_playwright
@@ -15,11 +17,12 @@ from tests.peers.network import find_program
 PASSWORD = "a long enough password"
 TESTER = Actor("tester", "")
 _CHROMIUM = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_hashed = cache(account_rules.hash_password)
 
 
 def add_user(database, name, role=Role.READER, full_name="", password_hash=None):
     """Returns the headers with which a script acts as the user."""
-    password_hash = password_hash or account_rules.hash_password(PASSWORD)
+    password_hash = password_hash or _hashed(PASSWORD)
     with database.writing() as connection:
         account_rules.add_user(connection, TESTER, name, full_name, role, password_hash)
         return {"Authorization": f"Bearer {account_rules.add_token(connection, TESTER, name, 'test', None)}"}
@@ -39,6 +42,12 @@ def zipped(files, **others):
         for name, content in others.items():
             packing.writestr(name, content)
     return archive.getvalue()
+
+
+def protected(archive, members=0):
+    """The zip, saying that it needs a password for this many of its members, or for all."""
+    header = rb"(PK\x01\x02.{4})\x00"
+    return re.sub(header, b"\\1\x01", archive, count=members, flags=re.DOTALL)
 
 
 def review_by_truth(client, job, scan):

@@ -21,7 +21,7 @@ class RunningConsole(RunningNode):
         self.console = Console(settings, open_stores(settings), [ProcessStatus(serving=True)])
         create_tables(self.console.database)
         config = uvicorn.Config(
-            build_app(self.console), port=self.web_port, log_config=None, access_log=False
+            build_app(self.console), port=self.web_port, lifespan="off", log_config=None, access_log=False
         )
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, daemon=True)

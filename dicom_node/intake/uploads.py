@@ -1,28 +1,19 @@
 """Puts uploaded files, and the members of uploaded zips, into the inbox as C-STORE does."""
 
-import shutil
-import zipfile
-import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
 from dicom_node.intake.loss_notes import LossNotes, LostImage, lost_image_in, lost_image_of
+from dicom_node.intake.upload_files import UnreadableZip, UploadedFile, files_in, unpacked_sizes
 from dicom_node.intake.upload_losses import Siblings
 from dicom_node.reading.errors import NotDicom, ReadError
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.headers.files import read_header
 from dicom_node.reading.headers.header import Header
 from storage.files.inbox import GB, Inbox, NoRoom, new_transfer
-
-_HEADER_BYTES = 2**14
-_ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
-# Python unpacks the other methods with no bound on memory.
-_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-_BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 
 
 class BadUpload(Exception):
@@ -44,15 +35,6 @@ class UploadLimits:
             raise TooLarge(f"the upload is over the limit of {self.gb:g} GB{suffix}")
         if files > self.files:
             raise TooLarge(f"the upload is over the limit of {self.files:,} files{suffix}")
-
-
-@dataclass(frozen=True)
-class UploadedFile:
-    name: str
-    """The file's name as the sender gave it. It is never used as a path."""
-    path: Path
-    damage: str | None = None
-    """Why a member of a zip could not be unpacked. `path` then holds what came out of it."""
 
 
 @dataclass(frozen=True)
@@ -83,13 +65,18 @@ def store_upload(
     Raises `BadUpload` or `NoRoom` before anything is stored. If the disk fills later, it raises OSError and
     releases nothing, so that what was stored counts as a transfer that was cut off.
     """
-    sizes = [size for part in parts for size in _unpacked_sizes(part)]
+    upload, readable, sizes = _Upload(inbox, sender, study_uid), [], []
+    for part in parts:
+        try:
+            sizes += unpacked_sizes(part)
+            readable.append(part)
+        except UnreadableZip as error:
+            upload.fail(str(error))
     limits.check(sum(sizes), len(sizes), " when unpacked")
     if not inbox.has_room(sum(sizes) + max(sizes, default=0)):
         raise NoRoom("the disk is too full for this upload")
-    upload = _Upload(inbox, sender, study_uid)
-    for part in parts:
-        for file in _members(part):
+    for part in readable:
+        for file in files_in(part):
             upload.take(file)
     return upload.finish()
 
@@ -106,8 +93,8 @@ class _Upload:
         """Files that do not start as DICOM does, each with the reason."""
 
     def take(self, file: UploadedFile) -> None:
-        if file.name.lower().endswith(".zip") and _is_zip(file):
-            self._fail(f"{file.name} is a zip inside a zip: send it by itself")
+        if file.name.lower().endswith(".zip") and file.is_zip:
+            self.fail(f"{file.name} is a zip inside a zip: send it by itself")
             return
         with file.path.open("rb") as stream:
             try:
@@ -115,7 +102,7 @@ class _Upload:
             except NotDicom as error:
                 self._headerless.append((file, str(error)))
             except ReadError as error:
-                self._fail(file.damage or str(error))
+                self.fail(file.damage or str(error))
                 self._lose(file, lost_image_in(stream))
             else:
                 self._take_parsed(file, stream, header)
@@ -126,7 +113,7 @@ class _Upload:
         for file, why in self._headerless:
             may_be_image = (siblings.may_be_dicom if file.damage else siblings.is_named_as_dicom)(file.name)
             if may_be_image or file.damage:
-                self._fail(file.damage or why)
+                self.fail(file.damage or why)
             else:
                 self._outcome.passed_over.append(why)
             self._lose(file, LostImage() if may_be_image else None)
@@ -146,7 +133,7 @@ class _Upload:
         if not file.damage:
             self._parsed.append((file.name, header))
         if damage := file.damage or header.damage:
-            self._fail(damage, header)
+            self.fail(damage, header)
             self._lose(file, lost_image_of(header))
             return
         stream.seek(0)
@@ -155,52 +142,9 @@ class _Upload:
         self._inbox.put(chunks, sender=self._sender, transfer=self._transfers[header.study_uid, ct], ct=ct)
         self._outcome.taken.append(header)
 
-    def _fail(self, why: str, header: Header | None = None) -> None:
+    def fail(self, why: str, header: Header | None = None) -> None:
         self._outcome.failed.append(UploadFailure(why, header))
 
     def _lose(self, file: UploadedFile, image: LostImage | None) -> None:
         if image:
             self._lost.append((file.name, image))
-
-
-def _is_zip(part: UploadedFile) -> bool:
-    with part.path.open("rb") as file:
-        return file.read(4) in _ZIP_STARTS
-
-
-def _unpacked_sizes(part: UploadedFile) -> list[int]:
-    """The size of a file, or the stated size of each member of a zip. `zipfile` reads no more than that."""
-    if not _is_zip(part):
-        return [part.path.stat().st_size]
-    try:
-        with zipfile.ZipFile(part.path) as archive:
-            members = archive.infolist()
-    except _BROKEN_ZIP as error:
-        raise BadUpload(f"{part.name} is a damaged or incomplete zip") from error
-    if any(member.flag_bits & 1 for member in members):
-        raise BadUpload(f"{part.name} is protected by a password: unpack it, and send the folder")
-    if any(member.compress_type not in _ZIP_METHODS for member in members):
-        raise BadUpload(f"{part.name} is not compressed with Deflate: unpack it, and send the folder")
-    return [member.file_size for member in members if not member.is_dir()]
-
-
-def _members(part: UploadedFile) -> Iterator[UploadedFile]:
-    """Yield the file itself, or each member of a zip in turn. A member's name is never used as a path."""
-    if not _is_zip(part):
-        yield part
-        return
-    unpacked = part.path.with_suffix(".member")
-    with zipfile.ZipFile(part.path) as archive:
-        for member in archive.infolist():
-            if member.is_dir():
-                continue
-            damage = None
-            with unpacked.open("wb") as target:
-                try:
-                    with archive.open(member) as source:
-                        # A small first piece, so that the header survives damage further on.
-                        target.write(source.read(_HEADER_BYTES))
-                        shutil.copyfileobj(source, target)
-                except _BROKEN_ZIP:
-                    damage = f"{member.filename} is damaged in {part.name}"
-            yield UploadedFile(member.filename, unpacked, damage)

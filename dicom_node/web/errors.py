@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures.process import BrokenProcessPool
+from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
@@ -40,9 +41,19 @@ def _answer(request: Request, error: Exception) -> Response:
     if request.method != "GET" or request.url.path.startswith(("/api/", "/dicomweb/", "/openapi.json")):
         return JSONResponse({"detail": why}, status, headers)
     if status == 401:
-        here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
+        # Without the query, which may name a patient.
+        here = request.url.path
         return RedirectResponse("/login" + (f"?{urlencode({'next': here})}" if here != "/" else ""), 303)
-    return render(request, "error", status, why=why)
+    if isinstance(error, RequestValidationError):
+        why = _why_not_understood(error.errors()[0])
+    return render(request, "error", status, why="there is no such page" if why == "Not Found" else why)
+
+
+def _why_not_understood(fault: Mapping[str, Any]) -> str:
+    """For a page, as pydantic's own messages are written for programmers."""
+    if fault["loc"][0] == "path":
+        return "there is no such page"
+    return fault["msg"] if fault["type"] == "year" else "the search cannot be understood"
 
 
 def _explain(error: Exception) -> tuple[int, str, Mapping[str, str] | None]:

@@ -31,6 +31,12 @@ def portions_of(connection: Connection, study_id: int) -> list[Portion]:
     return [Portion(**row._asdict()) for row in connection.execute(query)]
 
 
+def uids_before(connection: Connection, series_uid: str, arrived_at: float) -> set[str]:
+    """The SOP Instance UIDs of a series that had come before this time on the receiver's clock."""
+    query = select(instances.c.sop_uid).join(series).where(series.c.series_uid == series_uid)
+    return set(connection.scalars(query.where(instances.c.arrived_at < arrived_at)))
+
+
 def instances_of(connection: Connection, series_id: int, limit: int | None = None) -> list[Row]:
     """The current version of each instance of a series, by SOP Instance UID."""
     query = select(instances).where(instances.c.series_id == series_id, instances.c.current).limit(limit)

@@ -6,7 +6,8 @@ from datetime import date
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, HTTPException, Path, Query, Response
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
+from pydantic_core import PydanticCustomError
 
 import storage.queues.jobs
 from dicom_node.delivery.resend import resend_result
@@ -17,6 +18,7 @@ from dicom_node.web.console import Console, TheConsole
 from dicom_node.web.monitoring.status import NodeStatus, node_status
 from storage import worklist
 from storage.clock import iso
+from storage.queues import deliveries
 from storage.records import audit, events
 from storage.records.events import Event
 from storage.states import State
@@ -30,22 +32,44 @@ SeriesId = Annotated[int, Path(alias="job_id", ge=1, le=MAX_ID)]
 EmptyAsNone = BeforeValidator(lambda value: None if value == "" else value)
 """Reads the empty string, which a form sends for an empty field, as None."""
 
+
+def _with_century(day: date | None) -> date | None:
+    """A browser's date field sends a year that was typed as 25 as the year 25."""
+    if day is None or day.year >= _FIRST_YEAR:
+        return day
+    if day.year >= 100:
+        raise PydanticCustomError("year", "write the year with four digits")
+    latest = date.today().year + 1
+    return day.replace(year=latest - (latest - day.year) % 100)
+
+
+Day = Annotated[date | None, EmptyAsNone, AfterValidator(_with_century)]
+"""A date from a form. A year of two digits is the latest such year, up to next year."""
+
+_FIRST_YEAR = 1000
 _CSV_PAGE = 5000
 _CSV_COLUMNS = [name for name in Entry.__annotations__ if name != "deliveries"]
 
 
 class JobFilter(BaseModel):
-    q: str = Field(default="", max_length=200, description="A patient's name or ID, an accession or a UID.")
+    q: str = Field(default="", max_length=200, description="Parts of a name, ID or accession, or a UID.")
     state: Annotated[State | None, EmptyAsNone] = None
     review: Annotated[Literal["open", "signed"] | None, EmptyAsNone] = None
-    since: Annotated[date | None, EmptyAsNone, Field(description="The first study date.")] = None
-    until: Annotated[date | None, EmptyAsNone] = None
+    since: Annotated[Day, Field(description="The first study date.")] = None
+    until: Day = None
+    refused_by: str = Field(default="", max_length=200, description="A destination that refused the result.")
 
     @property
     def search(self) -> Search:
         signed = self.review and self.review == "signed"
-        text = self.q.replace("\0", "").strip() or None
-        return Search(text=text, state=self.state, signed=signed, first_date=self.since, last_date=self.until)
+        return Search(
+            text=self.q.replace("\0", "").strip() or None,
+            state=self.state,
+            signed=signed,
+            first_date=self.since,
+            last_date=self.until,
+            refused_by=self.refused_by or None,
+        )
 
     def __str__(self) -> str:
         given = self.model_dump(mode="json", exclude_defaults=True)
@@ -55,13 +79,6 @@ class JobFilter(BaseModel):
 class JobPage(JobFilter):
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=MAX_ID)
-
-
-def find_jobs(console: Console, caller: Caller, page: JobPage) -> tuple[list[Entry], int]:
-    console.access_log.record(caller.actor, "listed jobs", detail=str(page))
-    with console.database.reading() as connection:
-        found = worklist.find(connection, page.search, limit=page.limit, offset=page.offset)
-        return found, worklist.count(connection, page.search)
 
 
 def find_job(console: Console, series_id: int) -> Entry:
@@ -83,8 +100,10 @@ def list_jobs(
     caller: LoggedIn, console: TheConsole, page: Annotated[JobPage, Query()], response: Response
 ) -> list[dict[str, Any]]:
     """List jobs, newest first, as `spinecad jobs --json` does. `X-Total-Count` says how many match."""
-    found, total = find_jobs(console, caller, page)
-    response.headers["X-Total-Count"] = str(total)
+    console.access_log.record(caller.actor, "listed jobs", detail=str(page))
+    with console.database.reading() as connection:
+        found = worklist.find(connection, page.search, limit=page.limit, offset=page.offset)
+        response.headers["X-Total-Count"] = str(worklist.count(connection, page.search))
     return [as_json(entry) for entry in found]
 
 
@@ -151,6 +170,23 @@ def resend(
     with console.database.writing() as connection:
         names = resend_result(connection, console.settings, entry, [to] if to else ())
         audit.record(connection, caller.actor, "resent", series_id, ", ".join(names))
+    return names
+
+
+@router.post("/jobs/{job_id}/cancel")
+def cancel(
+    caller: Administrator,
+    console: TheConsole,
+    series_id: SeriesId,
+    to: Annotated[str | None, EmptyAsNone, Body(embed=True, description="By default, all.")] = None,
+) -> list[str]:
+    """Give up sending a result that waits or was refused. Returns the names of the destinations."""
+    find_job(console, series_id)
+    with console.database.writing() as connection:
+        names = deliveries.give_up(connection, series_id, to)
+        if not names:
+            raise HTTPException(409, f"job {series_id} has nothing waiting to be sent")
+        audit.record(connection, caller.actor, "cancelled", series_id, ", ".join(names))
     return names
 
 

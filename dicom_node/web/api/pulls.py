@@ -1,13 +1,12 @@
 """API routes that pull studies from an archive, and move a waiting study up."""
 
-from datetime import date
 from typing import Annotated, Any
 
 from fastapi import APIRouter, HTTPException, Path
 from pydantic import BaseModel, Field
 
 from dicom_node.intake.pulling import BadPull, cancel_pull, start_pull
-from dicom_node.web.api.jobs import MAX_ID, EmptyAsNone, SeriesId, find_job
+from dicom_node.web.api.jobs import MAX_ID, Day, SeriesId, find_job
 from dicom_node.web.caller import Administrator, Caller
 from dicom_node.web.console import Console, TheConsole
 from storage.queues import priority, pulls
@@ -21,8 +20,8 @@ class NewPull(BaseModel, extra="forbid"):
     peer: str
     accession: str = ""
     patient_id: str = ""
-    since: Annotated[date | None, EmptyAsNone, Field(description="The first study date.")] = None
-    until: Annotated[date | None, EmptyAsNone] = None
+    since: Annotated[Day, Field(description="The first study date.")] = None
+    until: Day = None
     send: bool = Field(default=True, description="Whether the results are sent, or only stored.")
 
 

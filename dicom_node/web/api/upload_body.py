@@ -8,10 +8,12 @@ from fastapi.concurrency import run_in_threadpool
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from dicom_node.intake.uploads import BadUpload, UploadedFile, UploadLimits
+from dicom_node.intake.upload_files import UploadedFile
+from dicom_node.intake.uploads import BadUpload, UploadLimits
 from storage.files.inbox import Inbox, NoRoom
 
 _BATCH_BYTES = 2**20
+_NAME_LETTERS = 500
 
 
 class _BodyWriter:
@@ -48,9 +50,11 @@ class _BodyWriter:
         self.close()
         number = len(self.parts) + 1
         names = (parse_options_header(line)[1].get(b"filename") for line in bytes(self._headers).splitlines())
-        name = next(filter(None, names), b"").decode(errors="replace")[-200:] or f"part {number}"
+        # Browsers write a quotation mark in a name as %22.
+        name = next(filter(None, names), b"").decode(errors="replace").replace("%22", '"')[-_NAME_LETTERS:]
+        made_up = f"part {number}" if self._parser else "the file"
         self._headers.clear()
-        self.parts.append(UploadedFile(name, self._folder / str(number)))
+        self.parts.append(UploadedFile(name or made_up, self._folder / str(number), is_named=bool(name)))
         self._file = self.parts[-1].path.open("wb")
 
     def _append(self, data: bytes) -> None:

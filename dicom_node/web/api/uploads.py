@@ -1,7 +1,7 @@
 """Uploads, and STOW-RS (PS3.18 10.5)."""
 
 import errno
-from dataclasses import dataclass
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from python_multipart.multipart import parse_options_header
 
+from dicom_node.intake.upload_files import UploadedFile
+from dicom_node.web.api.upload_summary import UploadSummary, summarise
 from dicom_node.web.caller import Caller, LoggedIn
 from dicom_node.web.console import Console, TheConsole
 from storage.files.inbox import NoRoom
@@ -29,31 +31,18 @@ def _request_body(*media_types: str) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": dict.fromkeys(media_types, _FILE)}}
 
 
-@dataclass(frozen=True)
-class UploadSummary:
-    taken: int
-    series_uids: list[str]
-    passed_over: int
-    """The number of files that are not DICOM objects."""
-    failed: int
-    reasons: list[str]
-    """Why files failed, for the first 20 of them."""
-
-
 @router.post(
     "/api/uploads", openapi_extra=_request_body("application/zip", "application/dicom", "multipart/form-data")
 )
 async def upload(request: Request, console: TheConsole, caller: LoggedIn) -> UploadSummary:
     """Analyse DICOM files or zips of them: one as the body, or any number as a form."""
+    started_at = time.time()
     outcome = await _receive(request, console, caller)
-    reasons = [failure.why for failure in outcome.failed[:_MAX_LISTED]]
     if not outcome.taken:
-        why = "; ".join((reasons or outcome.passed_over)[:3]) or "it holds no files"
+        reasons = [failure.why for failure in outcome.failed] or outcome.passed_over
+        why = "; ".join(reasons[:3]) or "it holds no files"
         raise HTTPException(400, f"the upload holds no DICOM object that can be read: {why}")
-    series_uids = list(dict.fromkeys(header.series_uid for header in outcome.taken))
-    return UploadSummary(
-        len(outcome.taken), series_uids, len(outcome.passed_over), len(outcome.failed), reasons
-    )
+    return await run_in_threadpool(summarise, console.database, outcome, started_at)
 
 
 @router.post("/dicomweb/studies", openapi_extra=_request_body("multipart/related"))
@@ -90,7 +79,7 @@ async def _receive(
     request: Request, console: Console, caller: Caller, study_uid: str | None = None
 ) -> "UploadOutcome":
     # Imported here, so that the port answers before pydicom has loaded.
-    from dicom_node.intake.uploads import BadUpload, TooLarge, UploadedFile, UploadLimits, store_upload
+    from dicom_node.intake.uploads import BadUpload, TooLarge, UploadLimits, store_upload
     from dicom_node.web.api.upload_body import save_body
 
     web, inbox = console.settings.web, console.stores.inbox

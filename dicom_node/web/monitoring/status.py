@@ -20,6 +20,8 @@ class PeerStatus:
     error: str | None
     protocol: str | None
     """How it is sent results, if it can be."""
+    refused: int
+    """How many results and withdrawals it has refused, until they are resent or cancelled."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +51,15 @@ def node_status(console: Console) -> NodeStatus:
     settings, inbox = console.settings, console.stores.inbox
     with console.database.reading() as connection:
         waiting = {name: count for name, (count, _) in worklist.waiting_deliveries(connection).items()}
-        errors = worklist.delivery_errors(connection)
+        errors, refused = worklist.delivery_errors(connection), worklist.refused_deliveries(connection)
         workers = [WorkerStatus(row.name, row.model) for row in live_workers(connection)]
         stalls, faults = find_stalls(settings, inbox, connection), count_faults(connection)
     peers = []
-    for name, peer in (dict.fromkeys(waiting) | settings.peers | settings.destinations).items():
+    for name, peer in (dict.fromkeys(waiting | refused) | settings.peers | settings.destinations).items():
         address, protocol = (str(peer), peer.protocol) if peer else (None, None)
         sends = name in settings.senders
-        peers.append(PeerStatus(name, address, sends, waiting.get(name, 0), errors.get(name), protocol))
+        queue = (waiting.get(name, 0), errors.get(name))
+        peers.append(PeerStatus(name, address, sends, *queue, protocol, refused.get(name, 0)))
     return NodeStatus(
         settings.ae_title,
         why_unhealthy(inbox, console.process_statuses),

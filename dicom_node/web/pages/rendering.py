@@ -1,5 +1,6 @@
 """Renders the HTML templates, escaping every value, and defines their filters."""
 
+import re
 import time
 from typing import Any
 
@@ -9,13 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dicom_node.results.document.prior import written_date
 from dicom_node.results.wording import OTHER_CAUSES
+from dicom_node.web.api.person_names import written_name
 
 
-def _person(name: str) -> str:
-    """Format Family^Given^Middle as "Family, Given Middle", for each component group of the name."""
-    scripts = (group.split("^") for group in name.split("="))
-    names = (", ".join(filter(None, (family, " ".join(others).strip()))) for family, *others in scripts)
-    return " = ".join(filter(None, names))
+def _sender(text: str) -> str:
+    """Put the sender `upload:USER` into words, by itself or in an event."""
+    return re.sub(r"^(from )?upload:", r"\1an upload by ", text)
 
 
 def _moment(at: float, seconds: bool = False) -> str:
@@ -31,11 +31,12 @@ _templates = Environment(
 )
 _templates.globals["OTHER_CAUSES"] = OTHER_CAUSES
 _templates.filters |= {
-    "person": _person,
+    "person": written_name,
+    "sender": _sender,
     "day": written_date,
     "moment": _moment,
     "thousands": "{:,}".format,
-    "sentence": lambda text: f"{text[:1].upper()}{text[1:]}.",
+    "sentence": lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
 }
 
 

@@ -22,21 +22,36 @@ export async function api(method, path, body) {
   return answer;
 }
 
-let lost = false;
+// What a page keeps in the browser is for one login only.
+export const login = csrf["X-CSRF-Token"];
+
+// Where the page's content comes from. That is not its address if the search names a patient.
+export const source = () => (history.state && history.state.login === login ? history.state.source : location.href);
+
+let outdated = false;
+// Returns the page as the node now gives it, or nothing.
 export async function refresh() {
-  const response = await fetch(location.href).catch(() => null);
+  const asked = source();
+  const response = await fetch(asked).catch(() => null);
+  const html = await response?.text().catch(() => null);
+  if (asked !== source()) return;
   if (response?.redirected) return location.reload();
-  if (!response?.ok) {
-    lost = true;
-    return say("the node does not answer, so this page is out of date", "bad", 0);
+  const fresh = new DOMParser().parseFromString(html ?? "", "text/html");
+  if (!html || !response.ok) {
+    outdated = true;
+    const why = fresh.getElementById("error")?.textContent ?? "The node does not answer.";
+    return say(`${why} This page is out of date.`, "bad", 0);
   }
-  if (lost) say("");
-  lost = false;
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    if (next && !next.isEqualNode(part)) part.replaceWith(next);
-  }
+  if (outdated) say("");
+  outdated = false;
+  for (const part of document.querySelectorAll("[data-live]")) update(part, fresh.getElementById(part.id));
+  return fresh;
+}
+
+function update(part, next) {
+  if (!next) return;
+  for (const details of next.querySelectorAll("details[id]")) details.open = ($(details.id) ?? details).open;
+  if (!next.isEqualNode(part)) part.replaceWith(next);
 }
 
 async function keepCurrent() {
@@ -45,22 +60,31 @@ async function keepCurrent() {
 }
 if (document.querySelector("[data-live]")) setTimeout(keepCurrent, REFRESH_MS);
 
+// A form with data-api calls the API in place of being sent. Then it goes to data-leave, or says data-done, or
+// shows the answer's field data-show; with none of them, the page is loaded again.
+const sending = new WeakSet();
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.dataset.api) return;
   event.preventDefault();
+  if (sending.has(form)) return;
+  sending.add(form);
   try {
     const answer = await api(...form.dataset.api.split(" "), Object.fromEntries(new FormData(form)));
-    const shown = form.dataset.show;
-    if (!shown) return location.reload();
-    $(shown).textContent = answer[shown];
-    $(shown).parentElement.hidden = false;
-    refresh();
+    const { leave, done, show } = form.dataset;
+    if (leave) {
+      sessionStorage.clear();
+      return location.replace(leave);
+    }
+    if (!done && !show) return location.reload();
+    if (done) say(done, "good");
+    if (show) {
+      $(show).textContent = answer[show];
+      $(show).parentElement.hidden = false;
+    }
+    await refresh();
   } catch (error) {
     say(error.message, "bad");
   }
-});
-
-document.addEventListener("change", ({ target }) => {
-  if (target.matches("[data-submit-on-change] select")) target.form.requestSubmit();
+  sending.delete(form);
 });

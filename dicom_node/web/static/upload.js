@@ -1,37 +1,84 @@
 // Uploads the folders, files and zips that are dropped on the worklist or chosen in a dialog.
-import { $, csrf, refresh, say } from "./console.js";
+import { $, csrf, login, refresh } from "./console.js";
+import { counted, uploadCard } from "./upload_card.js";
 
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const KEPT = `uploads-${login}`;
+const SEND_AGAIN = "Send it again: no image is kept twice.";
 
 // The path of each dropped file. The node attributes an empty or damaged file to the series in its folder.
 const paths = new WeakMap();
+const pathOf = (file) => paths.get(file) || file.webkitRelativePath || file.name;
 
-function upload(files) {
+// Each card's outcome. They are kept for this tab until they are dismissed, so they outlast a visit to a job.
+const outcomes = new Map();
+const keep = () => sessionStorage.setItem(KEPT, JSON.stringify([...outcomes.values()]));
+const isGoing = ({ answer, fault }) => !answer && !fault;
+
+function show(outcome, buttons, earlier) {
+  const card = uploadCard(outcome, isGoing(outcome) ? buttons : { ...buttons, Dismiss: () => dismiss(card) });
+  if (earlier) earlier.replaceWith(card);
+  else $("uploads").prepend(card);
+  outcomes.delete(earlier);
+  outcomes.set(card, outcome);
+  keep();
+  return card;
+}
+
+function dismiss(card) {
+  card.remove();
+  outcomes.delete(card);
+  keep();
+}
+
+function nameOf(chosen) {
+  const [first, ...others] = new Set(chosen.map((path) => path.split("/")[0]));
+  if (!others.length) return first;
+  return others.length === 1 ? `${first} and ${others[0]}` : `${first} and ${others.length.toLocaleString("en")} more`;
+}
+
+// The limits are checked here too, as a browser ignores a refusal that arrives while it is still sending.
+function whyNotSent(files) {
   const { gb, files: most } = $("drop").dataset;
-  // Check the limits here too, as a browser ignores a refusal that arrives while it is still sending.
+  if (!files.length) return "There are no files in it.";
   if (files.length > most || files.reduce((sum, file) => sum + file.size, 0) > gb * 1e9) {
-    return say(`the upload is over the limit of ${+gb} GB or ${counted(+most, "file")}`, "bad");
+    return `Not sent: it is over the limit of ${+gb} GB or ${counted(+most, "file")}.`;
   }
-  if (!files.length) return say("there are no files in that", "bad");
-  const form = new FormData();
-  for (const file of files) form.append("file", file, paths.get(file) || file.webkitRelativePath || file.name);
+}
+
+function faultOf({ status, response }) {
+  const why = response?.detail;
+  if (typeof why === "string") return `Refused: ${why}.`;
+  return `${status ? `Failed with HTTP status ${status}` : "Cut off before the node answered"}. ${SEND_AGAIN}`;
+}
+
+function upload(name, files, earlier) {
+  const fault = whyNotSent(files);
+  if (fault) return show({ name, fault });
   const request = new XMLHttpRequest();
+  const card = show({ name }, { Cancel: () => request.abort() }, earlier);
+  const end = (outcome, mayTryAgain) => {
+    const tryAgain = () => upload(name, files, ended);
+    const ended = show({ name, ...outcome }, { "Try again": mayTryAgain && tryAgain }, card);
+  };
   request.open("POST", "/api/uploads");
   request.setRequestHeader(...Object.entries(csrf)[0]);
   request.responseType = "json";
-  request.upload.onprogress = ({ loaded, total }) =>
-    say(`uploading ${counted(files.length, "file")}: ${Math.round((100 * loaded) / total)}%`, "", 0);
-  request.onloadend = () => {
-    window.onbeforeunload = null;
-    const answer = request.response;
-    if (request.status !== 200) return say(answer?.detail ?? "the upload was cut off", "bad", 20000);
-    const parts = [`took ${counted(answer.taken, "DICOM file")} in ${answer.series_uids.length} series`];
-    if (answer.passed_over) parts.push(`passed over ${counted(answer.passed_over, "other file")}`);
-    if (answer.failed) parts.push(`${answer.failed} failed: ${answer.reasons.slice(0, 3).join("; ")}`);
-    say(parts.join("; "), answer.failed ? "bad" : "good", answer.failed ? 0 : 8000);
+  request.upload.onprogress = ({ loaded, total }) => {
+    const sending = `Sending ${counted(files.length, "file")}: ${Math.floor((100 * loaded) / total)}%`;
+    card.querySelector("output").value = loaded < total ? sending : "Sent. The node is reading it.";
+  };
+  // Once it has been sent, the node takes it whatever the browser does.
+  request.upload.onload = () => card.querySelector("button").remove();
+  request.onabort = () => end({ fault: "Cancelled." }, true);
+  request.onerror = request.onload = () => {
+    if (request.status !== 200 || !request.response) {
+      return end({ fault: faultOf(request) }, request.status < 400 || request.status >= 500);
+    }
+    end({ answer: request.response });
     refresh();
   };
-  window.onbeforeunload = (event) => event.preventDefault();
+  const form = new FormData();
+  for (const file of files) form.append("file", file, pathOf(file));
   request.send(form);
 }
 
@@ -52,7 +99,8 @@ async function filesIn(entry) {
 
 for (const input of [$("files"), $("folder")]) {
   input.onchange = () => {
-    upload([...input.files]);
+    const files = [...input.files];
+    if (files.length) upload(nameOf(files.map(pathOf)), files);
     input.value = "";
   };
 }
@@ -67,8 +115,18 @@ document.ondrop = (event) => {
   event.preventDefault();
   $("drop").hidden = true;
   const entries = [...event.dataTransfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  const name = nameOf(entries.map((entry) => entry.name)) ?? "What was dropped";
   Promise.all(entries.map(filesIn)).then(
-    (files) => upload(files.flat()),
-    (error) => say(`the files cannot be read: ${error.message}`, "bad"),
+    (files) => upload(name, files.flat()),
+    (error) => show({ name, fault: `It cannot be read: ${error.message}` }),
   );
 };
+window.onbeforeunload = (event) => {
+  if ([...outcomes.values()].some(isGoing)) event.preventDefault();
+};
+
+const kept = JSON.parse(sessionStorage.getItem(KEPT)) ?? [];
+for (const key of Object.keys(sessionStorage)) if (key.startsWith("uploads-")) sessionStorage.removeItem(key);
+for (const outcome of kept) {
+  show(isGoing(outcome) ? { ...outcome, fault: `The page was left before the node answered. ${SEND_AGAIN}` } : outcome);
+}

@@ -87,7 +87,7 @@ def test_guessing_passwords_is_stopped_and_recorded(anonymous, reader, administr
 
 
 def test_a_login_leads_only_to_this_site(anonymous, reader):
-    assert anonymous.get("/jobs/3?a=b").headers["location"] == "/login?next=%2Fjobs%2F3%3Fa%3Db"
+    assert anonymous.get("/jobs/3?a=b").headers["location"] == "/login?next=%2Fjobs%2F3"
     for wanted, given in (
         ("/jobs/3", "/jobs/3"),
         ("//other.example", "/"),

@@ -27,6 +27,7 @@ def test_every_page_opens_on_an_empty_node_and_names_no_other_host(administrator
         ("/jobs/9/review", 404),
         (f"/jobs/{10**30}", 422),
         ("/?since=x", 422),
+        ("/?since=0202-03-01", 422),
     ):
         answer = administrator.get(path)
         assert (answer.status_code, "Back to the worklist" in answer.text) == (status, True)
@@ -51,11 +52,13 @@ def test_the_worklist_searches_and_pages(console, reader):
         "review=open": [1],
         "review=signed": [],
         "since=2025-03-02": [3, 2],
+        "since=0025-03-02&until=0025-03-02": [2],
+        "since=0099-01-01": [3, 2, 1],
         "limit=2&offset=2": [1],
     }.items():
         assert jobs_on(reader.get(f"/?{query}")) == found, query
         assert [job["id"] for job in reader.get(f"/api/jobs?{query}").json()] == found
-    assert "offset=2" in reader.get("/?limit=2").text
+    assert 'offset="2"' in reader.get("/?limit=2").text
     assert reader.get("/api/jobs?limit=1").headers["x-total-count"] == "3"
 
 
@@ -94,7 +97,7 @@ def test_new_csv_columns_come_after_the_released_ones(reader):
     assert ",".join(columns) == (
         "id,state,reason,outcome,lesions,caveat,instances,series_uid,study_uid,patient_id,patient_name,"
         "accession,study_date,modality,description,sender,received_at,model,result_id,signed_by,"
-        "examined,missing_images,shares_result_with,diffuse_in,change"
+        "examined,missing_images,shares_result_with,diffuse_in,change,unsent_changes"
     )
 
 

@@ -1,7 +1,7 @@
 import pytest
 from pydicom import Dataset, dcmread, uid
 
-from tests.console import zipped
+from tests.console import protected, zipped
 from tests.dicom_node.intake.inbox_traffic import MR, index, losses, sop_uid
 from tests.dicom_node.reading.variants import transcode
 from tests.tiny_ct import tiny_series
@@ -36,14 +36,13 @@ def test_an_upload_reaches_the_inbox_unchanged_and_without_what_is_not_dicom(con
     files = [archive] if form == "zip in a form" else [*contents, b"a note"]
     body = {"content": archive} if form == "zip" else {"files": [("file", ("../x", each)) for each in files]}
     answer = reader.post("/api/uploads", **body).json()
-    assert answer == {"taken": 3, "series_uids": [series.uid], "passed_over": 1, "failed": 0, "reasons": []}
+    released = {"taken": 3, "series_uids": [series.uid], "passed_over": 1, "failed": 0, "reasons": []}
+    assert answer.items() >= released.items()
     assert in_inbox(console) == (contents, True)
 
 
 def test_an_upload_that_is_refused_leaves_nothing(console, reader, series):
     one = series.files[0].read_bytes()
-    locked = bytearray(zipped(series.files))
-    locked[locked.index(b"PK\x01\x02") + 8] |= 1
     for body, status, why in (
         ({"content": bytes(1_000_001)}, 413, "0.001 GB"),
         ({"content": iter([bytes(600_000)] * 2)}, 413, "0.001 GB"),
@@ -51,7 +50,7 @@ def test_an_upload_that_is_refused_leaves_nothing(console, reader, series):
         ({"content": zipped(series.files, **dict.fromkeys("abcdefghijklmnopqr", ""))}, 413, "20 files when"),
         ({"files": [("file", one)] * 21}, 413, "20 files"),
         ({"content": zipped(series.files)[:-40]}, 400, "incomplete zip"),
-        ({"content": bytes(locked)}, 400, "password"),
+        ({"content": protected(zipped(series.files))}, 400, "password"),
         ({"content": zipped([], **{"inner.zip": zipped(series.files)})}, 400, "zip inside a zip"),
         ({"files": {"file": ("photo.jpg", b"JFIF")}}, 400, "photo.jpg is not a DICOM file"),
         ({"content": related(one, one)[:-30], "headers": STOW}, 400, "ends before"),
@@ -68,9 +67,36 @@ def test_a_damaged_member_is_named_and_noted_as_a_loss(console, reader, series):
     archive = bytearray(zipped(series.files))
     archive[100] ^= 0xFF
     answer = reader.post("/api/uploads", content=bytes(archive)).json()
-    assert (answer["taken"], answer["reasons"]) == (2, ["DICOM/00001.dcm is damaged in part 1"])
+    assert (answer["taken"], answer["reasons"]) == (2, ["DICOM/00001.dcm is damaged in the zip"])
     index(console.stores)
     assert losses(console.stores) == [(series.uid, "", "damaged")]
+
+
+def test_what_cannot_be_unpacked_is_named_and_the_rest_is_taken(console, reader, series, tmp_path):
+    other = tiny_series(tmp_path / "other", 2)
+    files = {
+        "locked.zip": protected(zipped(other.files)),
+        "cut.zip": zipped(other.files)[:-40],
+        "Søren.zip": protected(zipped(series.files), members=1),
+        "mac.zip": zipped([], **{"Ma_ller.dcm": ""}).replace(b"Ma_ller", "Müller".encode()),
+    }
+    answer = reader.post("/api/uploads", files=[("file", each) for each in files.items()]).json()
+    assert answer["taken"] == 2
+    assert [reason.partition(":")[0] for reason in answer["reasons"]] == [
+        "locked.zip is protected by a password",
+        "cut.zip is a damaged or incomplete zip",
+        "Søren.zip/DICOM/00001.dcm is protected by a password",
+        "mac.zip/Müller.dcm is empty",
+    ]
+    index(console.stores)
+    assert set(losses(console.stores)) == {(series.uid, "", "damaged")}
+
+
+def test_an_upload_says_how_many_of_its_images_were_already_here(console, reader, series):
+    for files, known in ((series.files[:2], 0), (series.files, 2), (series.files, 3)):
+        (study,) = reader.post("/api/uploads", content=zipped(files)).json()["studies"]
+        assert [(each["taken"], each["already_here"]) for each in study["series"]] == [(len(files), known)]
+        index(console.stores)
 
 
 def test_the_empty_files_of_a_folder_are_failures_of_that_folders_series(console, reader, series, tmp_path):
