@@ -8,6 +8,7 @@ A section is a module of this package with one function:
 SECTIONS = (
     "analysis",  # A warm worker, and its profile.
     "commands",  # analyze from cold, the Python call, simulate, evaluate and demo.
+    "cohort",  # analyze on thirty scans and two cores.
     "tier_two",  # Beside the paper's network.
     "training",  # A short run.
     "tenfold",  # Ten times the slices and the lesions.

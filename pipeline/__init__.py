@@ -1,5 +1,6 @@
 """Arrays in, findings out: the cascade of Roth et al. (2014), and its simulation, training and evaluation."""
 
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,12 @@ def analyze(
     `model` is a model's folder (default: the shipped one); `threshold` replaces its operating point.
     `age_years` and `tube_kv` help to tell diffuse sclerosis from dense normal marrow.
     """
+    for given in (image, prior):
+        if isinstance(given, str | PathLike):
+            raise TypeError(
+                f"analyze takes a SimpleITK image, not a path: pass sitk.ReadImage({fspath(given)!r}), "
+                "or for a folder or DICOM run `spinecad analyze PATH --out DIR`"
+            )
     # Imported here so that a process which only receives images never loads torch.
     from pipeline.cascade import find_lesions
     from pipeline.comparison import AnalysedScan, compare

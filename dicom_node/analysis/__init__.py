@@ -1,4 +1,4 @@
-"""Reading DICOM and analysing it: `series` for one, `comparing` with a prior, `folder` for a whole folder."""
+"""Reading DICOM and analysing it: `series` for one, `comparing` with a prior, `prior_folder` to find that."""
 
 from dicom_node.analysis.series import analyse_series
 

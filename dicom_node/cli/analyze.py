@@ -20,17 +20,23 @@ def _not_nan(value: float | None) -> float | None:
 @app.command()
 def analyze(
     path: Annotated[
-        Path, typer.Argument(help="A folder of DICOM files, searched to any depth, or one file.", exists=True)
+        Path,
+        typer.Argument(
+            help="A folder of DICOM, NIfTI, NRRD or MetaImage files, searched to any depth; or one file.",
+            exists=True,
+        ),
     ],
     out: Annotated[
         Path,
         typer.Option(
-            help="The folder for the results; with several series, a subfolder each.", file_okay=False
+            help="The folder for the results; with several scans, a subfolder each.", file_okay=False
         ),
     ],
     prior: Annotated[
         Path | None,
-        typer.Option(help="A folder with an earlier CT of the patient, to compare with.", exists=True),
+        typer.Option(
+            help="A folder or file with an earlier CT of the patient, to compare with.", exists=True
+        ),
     ] = None,
     model: Annotated[
         Path | None, typer.Option(help="A model's folder, in place of the shipped model.", file_okay=False)
@@ -44,38 +50,37 @@ def analyze(
             callback=_not_nan,
         ),
     ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            help="How many scans to analyse at once, on as many cores.", min=1, show_default="all cores"
+        ),
+    ] = None,
 ) -> None:
-    """Analyse the CT in a folder, with no server. Exits 0 if a series was analysed, and compared if asked."""
+    """Analyse every CT in a folder, with no server, and write tables of scans, lesions and vertebrae.
+
+    Run it again to go on where it stopped. Exits 0 if a scan was analysed, and compared if asked.
+    """
+    from dicom_node.cohort.processes import start_fork_server
+
+    start_fork_server()
     with garbage_collection.loading():
         from dicom_node.cli.analyze_output import Display
-        from dicom_node.reading.folder import find_series
-        from pipeline.model.info import ModelError
+        from dicom_node.cohort.inputs import find_inputs
+        from dicom_node.cohort.run import analyse_cohort
+        from dicom_node.cohort.scan_task import Settings
+        from pipeline.model.info import ModelError, read_model_info
 
-    with Display() as display:
-        contents = find_series(path, on_file=display.count_file)
-        earlier = find_series(prior, on_file=display.count_file) if prior else None
-        display.unreadable(contents.unreadable | (earlier.unreadable if earlier else {}))
-
-        display.status("Loading the model")
-        with garbage_collection.loading():
-            from dicom_node.analysis import folder
-            from dicom_node.analysis.prior_folder import PriorFolder
-            from pipeline.model import load_model
-
+    with Display(out) as display:
         try:
-            loaded = load_model(model)
-            out.mkdir(parents=True, exist_ok=True)
-            tasks = folder.make_tasks(contents, out)
-            reasons = [] if tasks else [folder.write_no_series_result(contents, out, loaded, threshold)]
-            priors, compared = PriorFolder(earlier, loaded, threshold) if earlier else None, 0
-            for number, task in enumerate(tasks, 1):
-                summary = folder.run_task(task, loaded, threshold, display.stages(number, len(tasks)), priors)
-                display.result(task, summary)
-                compared += summary.findings.comparison is not None
-                if summary.findings.reason is not None:
-                    reasons.append(summary.findings.reason)
+            info = read_model_info(model)
+            settings = Settings(model, info.version, info.choose_threshold(threshold))
+            inputs = find_inputs(path, out, display.count_file)
+            priors = find_inputs(prior, out, display.count_file) if prior else None
+            display.unreadable(inputs.unreadable | (priors.unreadable if priors else {}))
+            tables = analyse_cohort(inputs, out, settings, display, priors=priors, workers=workers)
         except (ModelError, OSError) as error:
             display.error(str(error))
             raise typer.Exit(2) from error
-        display.summary(len(tasks), reasons, compared if prior else None)
-    raise typer.Exit(0 if (compared if prior else len(reasons) < len(tasks)) else 1)
+        display.summary(tables, with_prior=prior is not None)
+    raise typer.Exit(0 if (tables.compared if prior else tables.analysed) else 1)

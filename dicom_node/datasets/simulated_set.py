@@ -4,12 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-import SimpleITK as sitk
 from pydicom.uid import generate_uid
 
 from dicom_node.datasets.ct_writer import write_ct_series
-from dicom_node.datasets.labels.grids import evenly_stacked
+from dicom_node.datasets.labels.grids import stack_grid
+from dicom_node.datasets.labels.label_map import encode_label_map
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.scans.found_scan import SIMULATED_DESCRIPTION
 from dicom_node.datasets.scans.metadata import LesionMetadata, ScanMetadata, write_metadata
@@ -75,15 +74,5 @@ def _write(case: Case, scan: LabelledScan, out: Path, name: str) -> ScanMetadata
 
 
 def _write_mask(outlines: Sequence[Outline], volume: Volume, path: Path) -> None:
-    """Write a label mask in which the Nth outline has the value N. Where two overlap, the smaller wins."""
-    values = np.zeros(volume.hu.shape, np.min_scalar_type(len(outlines)))
-    for value, outline in sorted(enumerate(outlines, 1), key=lambda each: -each[1].mask.sum()):
-        values[outline.box][outline.mask] = value
-    geometry = evenly_stacked(volume.geometry)
-    image = sitk.GetImageFromArray(values)
-    _, row_mm, column_mm = geometry.spacing_zyx_mm
-    axes = [geometry.column_step_lps_mm / column_mm, geometry.row_step_lps_mm / row_mm, geometry.normal]
-    image.SetOrigin(geometry.positions_lps_mm[0].tolist())
-    image.SetSpacing(geometry.spacing_zyx_mm[::-1])
-    image.SetDirection(np.transpose(axes).ravel().tolist())
-    sitk.WriteImage(image, path)
+    """Write a label mask in which the Nth outline has the value N."""
+    path.write_bytes(encode_label_map(dict(enumerate(outlines, 1)), volume, stack_grid(volume)))

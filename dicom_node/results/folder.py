@@ -1,10 +1,12 @@
-"""Writing the result of one series into a folder, for `spinecad analyze`."""
+"""Writing the result of one scan into a folder, for `spinecad analyze`."""
 
-import re
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from io import BytesIO
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -17,15 +19,12 @@ from dicom_node.reading.source import Source
 from dicom_node.results.document.composing import compose
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings
 from dicom_node.results.files import build_files
+from dicom_node.results.folder_files import LABEL_MAP, TABLES, UNFINISHED, is_written_by_analyze
 from dicom_node.results.result import Result, SourceScan
 from dicom_node.results.result_file import FINDINGS_JSON, ResultFile
 from pipeline.findings import Findings
 from pipeline.imaging.threads import in_threads
 from pipeline.imaging.volume import Volume
-
-_OUR_FILES = re.compile(
-    r"findings\.json|(seg|sr|kos|gsps(-\d+)?)\.dcm|(summary(-\d+)?|lesion-\d+)\.(dcm|png)"
-)
 
 
 def write_folder(
@@ -34,13 +33,15 @@ def write_folder(
     volume: Volume | None,
     findings: Findings,
     kinds: Collection[ObjectKind] = tuple(ObjectKind),
+    *,
+    more_json: Mapping[str, Any] = MappingProxyType({}),
 ) -> Result:
     """Write the result of one series' findings. A series that is not CT gets only findings.json."""
     scans = [(source, volume)] if source else []
     source = source or Source(pydicom.Dataset())
     document = compose([SeriesFindings.of(source, findings)], source)
     is_ct = attributes_of(source.dataset).text("SOPClassUID") in CT_SOP_CLASSES
-    return write_document(folder, document, scans, kinds if is_ct else ())
+    return write_document(folder, document, scans, kinds if is_ct else (), more_json=more_json)
 
 
 def write_document(
@@ -48,25 +49,35 @@ def write_document(
     document: ResultDocument,
     scans: Sequence[SourceScan],
     kinds: Collection[ObjectKind] = tuple(ObjectKind),
+    *,
+    as_dicom: bool = True,
+    label_map: bytes | None = None,
+    more_json: Mapping[str, Any] = MappingProxyType({}),
 ) -> Result:
-    """Write the DICOM objects, a PNG of each picture, and last findings.json.
+    """Write the DICOM objects, a PNG of each picture, any label map, and last findings.json.
 
-    An earlier result in the folder is removed, so that its SEG cannot be mistaken for this result's.
+    An earlier result in the folder is removed, so that its SEG cannot be mistaken for this result's. A folder
+    has a findings.json only while its result is whole, even if the process is killed.
     """
     *objects, last = build_files(document, scans, kinds)
     folder.mkdir(parents=True, exist_ok=True)
-    if (folder / FINDINGS_JSON).exists():
-        for path in folder.iterdir():
-            if _OUR_FILES.fullmatch(path.name):
-                path.unlink()
-    in_threads(partial(_write_file, folder), objects)
-    _write_file(folder, last)
+    earlier = [path for path in folder.iterdir() if path.name not in TABLES and is_written_by_analyze(path)]
+    (folder / UNFINISHED).touch()
+    for path in sorted(earlier, key=lambda path: path.name != FINDINGS_JSON):
+        if path.name != UNFINISHED:
+            path.unlink()
+    in_threads(partial(_write_file, folder, as_dicom), objects)
+    if label_map:
+        (folder / LABEL_MAP).write_bytes(label_map)
+    (folder / UNFINISHED).write_text(json.dumps({**json.loads(last.content), **more_json}, indent=2) + "\n")
+    (folder / UNFINISHED).replace(folder / FINDINGS_JSON)
     return Result(document, scans)
 
 
-def _write_file(folder: Path, file: ResultFile) -> None:
+def _write_file(folder: Path, as_dicom: bool, file: ResultFile) -> None:
     path = folder / file.name
-    path.write_bytes(file.content)
+    if as_dicom:
+        path.write_bytes(file.content)
     if file.kind is ObjectKind.PICTURES:
         dataset = pydicom.dcmread(BytesIO(file.content))
         pixels = np.frombuffer(dataset.PixelData, np.uint8, dataset.Rows * dataset.Columns * 3)

@@ -10,6 +10,10 @@ from pipeline.imaging.volume import AIR_HU, Volume
 
 def volume_from_image(image: sitk.Image) -> Volume:
     """A 3D image in HU as a volume, sliced along whichever of its axes runs closest to feet-to-head."""
+    if not isinstance(image, sitk.Image):
+        raise TypeError(
+            f"a CT must be a SimpleITK image, which knows its spacing, not {type(image).__name__}"
+        )
     if image.GetDimension() != 3 or image.GetNumberOfComponentsPerPixel() != 1:
         raise ValueError(
             f"a CT must be a 3D image with one value per voxel, not {image.GetDimension()}D "

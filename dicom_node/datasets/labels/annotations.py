@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from dicom_node.datasets.labels.annotation_table import (
@@ -14,9 +13,11 @@ from dicom_node.datasets.labels.annotation_table import (
     AnnotationTable,
     CoordinateSystem,
 )
+from dicom_node.datasets.labels.grids import MaskGrid, itk_stacks_upward
 from dicom_node.datasets.labels.outlines import ScanLabels, reason_off_bone
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.scans.found_scan import FoundScan
+from dicom_node.datasets.scans.image_file import read_image_header
 from pipeline.cases import KnownLesion
 from pipeline.imaging.geometry import Floats, Geometry
 from pipeline.imaging.volume import Outline, Volume
@@ -116,10 +117,8 @@ def _to_lps(scan: FoundScan, position: Floats, system: CoordinateSystem, geometr
         return geometry.to_lps((_slice_index(scan, position[2], system, geometry), position[1], position[0]))
     if system is CoordinateSystem.IMAGE:
         raise DatasetError("only DICOM has image numbers; give k, the slice's index from 0")
-    header = sitk.ImageFileReader()
-    header.SetFileName(str(scan.files[0]))
-    header.ReadImageInformation()
-    return header.GetOrigin() + np.reshape(header.GetDirection(), (3, 3)) @ (position * header.GetSpacing())
+    grid = MaskGrid.of_image(read_image_header(scan.files[0]))
+    return grid.origin_lps_mm + position[::-1] @ grid.steps_lps_mm
 
 
 def _slice_index(scan: FoundScan, value: float, system: CoordinateSystem, geometry: Geometry) -> float:
@@ -129,9 +128,7 @@ def _slice_index(scan: FoundScan, value: float, system: CoordinateSystem, geomet
             "Instance Number, or give i, j, k for indices from 0 as in 3D Slicer"
         )
     if system is CoordinateSystem.VOXEL:
-        # ITK stacks slices along rows x columns, which may run toward the feet.
-        upward = np.cross(geometry.column_step_lps_mm, geometry.row_step_lps_mm) @ geometry.normal > 0
-        return value if upward else len(geometry.heights_mm) - 1 - value
+        return value if itk_stacks_upward(geometry) else len(geometry.heights_mm) - 1 - value
     numbers = np.array(scan.image_numbers, float)
     steps = np.diff(numbers)
     if len(numbers) != len(geometry.heights_mm) or not (np.all(steps > 0) or np.all(steps < 0)):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from dicom_node.datasets.problems import DatasetError
@@ -23,6 +24,11 @@ class MaskGrid:
     """(axes, 3): the step from one voxel to the next along each axis of the array."""
     shape: tuple[int, ...]
 
+    @classmethod
+    def of_image(cls, image: sitk.Image | sitk.ImageFileReader) -> "MaskGrid":
+        steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
+        return cls(np.array(image.GetOrigin()), steps, image.GetSize()[::-1])
+
 
 @dataclass(frozen=True, eq=False)
 class MaskPlacement:
@@ -31,6 +37,9 @@ class MaskPlacement:
 
     def on_scan(self, mask_indices: NDArray[np.intp]) -> NDArray[np.intp]:
         return self.corner_zyx + mask_indices @ self.axes
+
+    def on_mask(self, scan_indices: NDArray[np.intp]) -> NDArray[np.intp]:
+        return (scan_indices - self.corner_zyx) @ self.axes.T
 
 
 def place_mask(grid: MaskGrid, volume: Volume) -> MaskPlacement:
@@ -60,8 +69,30 @@ def evenly_stacked(geometry: Geometry) -> Geometry:
     """The slices as ITK, and so most labelling tools, read them: evenly spaced and with no tilt."""
     length_mm = np.linalg.norm(geometry.positions_lps_mm[-1] - geometry.positions_lps_mm[0])
     rises_mm = np.linspace(0, length_mm, len(geometry.heights_mm))
-    positions = geometry.positions_lps_mm[0] + np.outer(rises_mm, geometry.normal)
+    first = 0 if itk_stacks_upward(geometry) else -1
+    positions = geometry.positions_lps_mm[first] + np.outer(rises_mm - rises_mm[first], geometry.normal)
     return Geometry(positions, geometry.row_step_lps_mm, geometry.column_step_lps_mm, geometry.thickness_mm)
+
+
+def itk_stacks_upward(geometry: Geometry) -> bool:
+    """ITK stacks slices along rows x columns, which may run toward the feet."""
+    return bool(np.cross(geometry.column_step_lps_mm, geometry.row_step_lps_mm) @ geometry.normal > 0)
+
+
+def stack_grid(volume: Volume) -> MaskGrid:
+    """The grid of the image that ITK makes of a DICOM series."""
+    geometry = evenly_stacked(volume.geometry)
+    first, sign = (0, 1) if itk_stacks_upward(geometry) else (-1, -1)
+    slice_step = sign * geometry.spacing_zyx_mm[0] * geometry.normal
+    steps = np.stack([slice_step, geometry.row_step_lps_mm, geometry.column_step_lps_mm])
+    return MaskGrid(geometry.positions_lps_mm[first], steps, volume.hu.shape)
+
+
+def lies_evenly_stacked(volume: Volume) -> bool:
+    """Whether `stack_grid` puts every slice where it is in the patient."""
+    geometry = volume.geometry
+    indices = evenly_stacked(geometry).to_index(geometry.positions_lps_mm)
+    return bool(np.abs(indices - np.outer(np.arange(len(indices)), (1, 0, 0))).max() < _TOLERANCE_VOXELS)
 
 
 def _describe(shape: tuple[int, ...], spacing_mm: tuple[float, ...], origin_lps_mm: Floats) -> str:

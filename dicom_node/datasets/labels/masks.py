@@ -11,7 +11,7 @@ import SimpleITK as sitk
 from dicom_node.datasets.labels.grids import MaskGrid, place_mask
 from dicom_node.datasets.labels.outlines import ScanLabels, is_anatomy_name, is_ignored_name, require_bone
 from dicom_node.datasets.problems import DatasetError
-from dicom_node.datasets.scans.found_scan import read_image
+from dicom_node.datasets.scans.image_file import read_image
 from dicom_node.datasets.tables import words
 from pipeline.cases import KnownLesion
 from pipeline.imaging.volume import Outline, Volume
@@ -25,12 +25,11 @@ def read_mask(path: Path, volume: Volume, described: Mapping[int, Mapping[str, A
     image = read_image(path)
     if image.GetDimension() != 3:
         raise DatasetError(f"a mask must be 3D, not {image.GetDimension()}D")
-    steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
-    shape = image.GetSize()[::-1]
-    placement = place_mask(MaskGrid(np.array(image.GetOrigin()), steps, shape), volume)
+    grid = MaskGrid.of_image(image)
+    placement = place_mask(grid, volume)
 
-    layers = sitk.GetArrayViewFromImage(image).reshape(*shape, -1)
-    if np.count_nonzero(layers) * abs(np.linalg.det(steps)) / 1000 > LARGEST_LABEL_ML:
+    layers = sitk.GetArrayViewFromImage(image).reshape(*grid.shape, -1)
+    if np.count_nonzero(layers) * abs(np.linalg.det(grid.steps_lps_mm)) / 1000 > LARGEST_LABEL_ML:
         raise DatasetError(f"it marks more than {LARGEST_LABEL_ML} ml, so it is not a mask of lesions")
     voxels = np.argwhere(layers)
     values = layers[tuple(voxels.T)]

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from dicom_node.datasets.problems import DatasetError
+from dicom_node.datasets.scans.image_file import read_image
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.scan import Scan, read_scan
 from dicom_node.reading.scan_facts import read_scan_facts
@@ -53,10 +52,3 @@ class FoundScan:
 
 def unlabelled(scan: Scan) -> LabelledScan:
     return LabelledScan(scan.volume, facts=read_scan_facts(scan.source.dataset))
-
-
-def read_image(path: Path) -> sitk.Image:
-    try:
-        return sitk.ReadImage(path)
-    except RuntimeError as error:
-        raise DatasetError(f"it cannot be read: {str(error).strip().splitlines()[-1]}") from None

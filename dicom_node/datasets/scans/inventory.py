@@ -20,6 +20,7 @@ from dicom_node.planning.choice import choose_series
 from dicom_node.reading.errors import NotDicom, ReadError
 from dicom_node.reading.folder import FolderSeries, walk_files
 from dicom_node.reading.headers.files import DicomFile, open_file
+from dicom_node.results.folder_files import is_written_by_analyze
 from pipeline.cases import OnProgress
 
 _UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".mrk.json")
@@ -57,6 +58,8 @@ def take_inventory(
     def skip(item: Path) -> bool:
         # Hidden files, and the lock that Office keeps beside an open spreadsheet.
         if item.name.startswith((".", "~$")):
+            return True
+        if is_written_by_analyze(item):  # Unreviewed findings must never pass for labels.
             return True
         if not item.exists():
             problems.add(f"{item.relative_to(path)} is a link to a file that does not exist")

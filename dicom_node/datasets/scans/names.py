@@ -1,13 +1,18 @@
 """Telling scans from masks by file name, and matching a label's file name or table row to its scan."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from dicom_node.datasets.problems import DatasetError
-from dicom_node.datasets.scans.found_scan import FoundScan
+
+if TYPE_CHECKING:
+    from dicom_node.datasets.scans.found_scan import FoundScan
 
 Key = tuple[str, ...]
 

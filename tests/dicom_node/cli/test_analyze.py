@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -7,32 +6,16 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from typer.testing import CliRunner
 
 import pipeline
-from dicom_node.analysis import folder
-from dicom_node.cli.main import app
 from dicom_node.datasets.ct_writer import write_ct_series
-from dicom_node.reading.folder import find_series
-from pipeline.model import load_model
 from pipeline.simulation.phantom import make_phantom
+from tests.dicom_node.cohort.runs import SCOUT, analyze, findings_in, table
 from tests.dicom_node.reading.variants import as_datasets, save, small_volume
-
-SCOUT = {"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}
-
-
-def analyze(path, out, *options):
-    return CliRunner().invoke(
-        app, ["analyze", str(path), "--out", str(out), *options], catch_exceptions=False
-    )
-
-
-def findings_in(folder):
-    return json.loads((folder / "findings.json").read_text())
 
 
 def outcomes_in(out):
-    return {folder.name: findings_in(folder)["outcome"] for folder in out.iterdir()}
+    return {path.parent.name: findings_in(path.parent)["outcome"] for path in out.rglob("findings.json")}
 
 
 @pytest.fixture(scope="module")
@@ -81,6 +64,13 @@ def test_the_python_call_gives_the_same_lesions(first_run, series):
     )
 
 
+def test_the_python_call_says_that_it_takes_an_image(series):
+    with pytest.raises(TypeError, match=r"not a path: pass sitk.ReadImage\('ct.nii.gz'\)"):
+        pipeline.analyze("ct.nii.gz")
+    with pytest.raises(TypeError, match="spinecad analyze PATH"):
+        pipeline.analyze(sitk.Image(2, 2, 2, sitk.sitkInt16), prior=series)
+
+
 def test_a_second_run_replaces_the_first_though_it_lies_among_the_input(first_run, series, tmp_path):
     shutil.copytree(series, tmp_path, dirs_exist_ok=True)
     out = shutil.copytree(first_run[1], tmp_path / "results")
@@ -101,16 +91,14 @@ def test_several_series_get_a_subfolder_each_and_a_broken_one_harms_no_other(ser
     (tmp_path / "in" / "ct" / "zeros.dcm").write_bytes(bytes(500))
     out = tmp_path / "out"
     run = analyze(tmp_path / "in", out)
-    assert run.exit_code == 0 and "Analysed 1 of 3 series" in run.stdout
-    assert outcomes_in(out) == {
-        "series-1-1.2.3": "findings",
-        "series-1-1.2.4": "not_analysed",
-        "series-1-1.2.5": "not_analysed",
-    }
-    assert findings_in(out / "series-1-1.2.5")["reason"] == "000.dcm is truncated"
-    assert "zeros.dcm" in run.stderr and "zeros.dcm" in findings_in(out / "series-1-1.2.3")["notes"][0]
-    assert (out / "series-1-1.2.5" / "sr.dcm").exists()
-    assert [path.name for path in (out / "series-1-1.2.4").iterdir()] == ["findings.json"]
+    assert run.exit_code == 0 and "Analysed 1 of 2 scans" in run.stdout
+    assert outcomes_in(out) == {"ct": "findings", "scout": "not_analysed", "cut": "not_analysed"}
+    statuses = {row["scan"]: row["status"] for row in table(out)}
+    assert statuses == {"ct": "incomplete", "scout": "skipped", "cut": "failed"}
+    assert findings_in(out / "cut")["reason"] == "000.dcm is truncated"
+    assert "zeros.dcm" in run.stderr and "zeros.dcm" in findings_in(out / "ct")["notes"][0]
+    assert (out / "cut" / "sr.dcm").exists()
+    assert [path.name for path in (out / "scout").iterdir()] == ["findings.json"]
 
 
 @pytest.mark.parametrize(
@@ -124,37 +112,14 @@ def test_it_fails_with_the_reason_when_it_can_analyse_nothing(tmp_path, attribut
     assert reason in run.stderr and reason in findings["reason"]
 
 
-def test_a_broken_file_is_charged_to_the_only_axial_series_in_its_folder(tmp_path):
-    save(as_datasets(small_volume()) + as_datasets(small_volume(), SeriesNumber=2, **SCOUT), tmp_path)
-    (tmp_path / "011.dcm").write_bytes(b"")
-    tasks = folder.make_tasks(find_series(tmp_path), tmp_path / "out")
-    by_number = {task.series.files[0].header.tags["SeriesNumber"]: task.unreadable_files for task in tasks}
-    assert by_number == {"1": (tmp_path / "011.dcm",), "2": ()}
-
-
-def test_a_file_that_cannot_be_read_after_its_header_is_the_reason_and_raises_nothing(tmp_path):
-    paths = save(as_datasets(small_volume()), tmp_path)
-    (task,) = folder.make_tasks(find_series(tmp_path), tmp_path / "out")
-    paths[3].unlink()
-    folder.run_task(task, load_model(), None, lambda stage: None)
-    assert findings_in(tmp_path / "out")["reason"] == "003.dcm cannot be read: No such file or directory"
-
-
 def test_a_folder_with_no_dicom_says_so(tmp_path):
     (tmp_path / "scan.dcm").write_text("not really")
     run = analyze(tmp_path, tmp_path / "out")
     assert run.exit_code == 1
     assert (
-        findings_in(tmp_path / "out")["reason"] == "no DICOM series was found: scan.dcm is not a DICOM file"
+        findings_in(tmp_path / "out")["reason"]
+        == "no DICOM series or CT image file was found: scan.dcm is not a DICOM file"
     )
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_no_uid_can_steer_a_path(tmp_path):
-    for index, series_uid in enumerate(["../../up", "/../../up", "_.._.._up"]):
-        save(as_datasets(small_volume(), SeriesInstanceUID=series_uid, **SCOUT), tmp_path / "in" / str(index))
-    analyze(tmp_path / "in", tmp_path / "out")
-    assert [path.parent.parent for path in tmp_path.rglob("findings.json")] == [tmp_path / "out"] * 3
 
 
 def test_several_series_are_not_written_beneath_an_earlier_result(tmp_path):
@@ -162,14 +127,6 @@ def test_several_series_are_not_written_beneath_an_earlier_result(tmp_path):
     (tmp_path / "findings.json").write_text("{}")
     run = analyze(tmp_path / "in", tmp_path)
     assert run.exit_code == 2 and "holds an earlier result" in run.stderr
-
-
-def test_a_fault_of_ours_on_one_series_is_recorded_and_stops_no_other(tmp_path, monkeypatch):
-    monkeypatch.setattr("dicom_node.analysis.series.find_lesions", lambda *arguments, **options: 1 / 0)
-    save(as_datasets(small_volume()) + as_datasets(small_volume()), tmp_path / "in")
-    run = analyze(tmp_path / "in", tmp_path / "out")
-    assert (run.exit_code, list(outcomes_in(tmp_path / "out").values())) == (1, ["not_analysed"] * 2)
-    assert "ZeroDivisionError" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -188,8 +145,19 @@ def test_a_bad_option_is_named(series, tmp_path, options, named):
 
 def test_the_real_process_ends_with_its_status_and_all_its_words(tmp_path):
     save(as_datasets(small_volume(), **SCOUT), tmp_path / "ct")
-    command = [sys.executable, "-m", "dicom_node", "analyze", tmp_path / "ct", "--out", tmp_path / "out"]
-    run = subprocess.run(command, capture_output=True, text=True)
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "dicom_node",
+        "analyze",
+        tmp_path / "ct",
+        "--out",
+        tmp_path / "out",
+    ]
+    # The analysis must not be imported from the working folder, even in the processes that it starts.
+    (tmp_path / "pipeline.py").write_text("raise SystemExit('a script of the user')")
+    run = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert run.returncode == 1
     assert "Written to" in run.stdout and "nothing was analysed" in run.stderr
 

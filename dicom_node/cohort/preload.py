@@ -1,0 +1,16 @@
+"""What the fork server of `processes` imports, so that its processes start ready. Nothing else may."""
+
+import atexit
+import os
+import signal
+
+from dicom_node.runtime import garbage_collection
+
+# Ctrl+C during the imports would print their traceback. The server ends with the command.
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+with garbage_collection.loading():
+    import dicom_node.cohort.scan_analysis  # noqa: F401
+
+# With torch loaded the interpreter's clean-up takes 0.4 s, during which the command's output stays open.
+atexit.register(os._exit, 0)

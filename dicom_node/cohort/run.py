@@ -1,0 +1,96 @@
+"""Analysing the scans of a cohort that have no result yet, on every core, and writing its tables."""
+
+import json
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from dicom_node.cohort.input_scan import MASK, PassedOver
+from dicom_node.cohort.inputs import Inputs
+from dicom_node.cohort.processes import Call, Lost, in_processes
+from dicom_node.cohort.scan_task import ScanSummary, ScanTask, Settings, analyse
+from dicom_node.cohort.tables import CohortTables
+from dicom_node.cohort.tasks import earlier_result, make_tasks, name_of
+from dicom_node.config.machine import default_workers
+from dicom_node.results.folder_files import TABLES
+from dicom_node.results.result_file import FINDINGS_JSON
+from pipeline.imaging.cores import cores
+
+
+class Progress(Protocol):
+    def begin(self, tasks: Sequence[ScanTask], resumed: int) -> None: ...
+    def stage(self, task: ScanTask, stage: str) -> None: ...
+    def result(self, task: ScanTask, summary: ScanSummary | None) -> None:
+        """The summary is None for a mask."""
+
+
+def analyse_cohort(
+    inputs: Inputs,
+    out: Path,
+    settings: Settings,
+    progress: Progress,
+    *,
+    priors: Inputs | None = None,
+    workers: int | None = None,
+) -> CohortTables:
+    """Raises `ModelError`, or `OSError` if the results cannot be written."""
+    tasks = make_tasks(inputs, out, settings, priors)
+    out.mkdir(parents=True, exist_ok=True)
+    for name in TABLES:  # If this run is killed, an earlier one's tables must not pass for its own.
+        (out / name).unlink(missing_ok=True)
+
+    tables, waiting = CohortTables(), []
+    for task in tasks:
+        # A lone scan is analysed again, since its findings are printed in full.
+        if task.folder != out and (said := earlier_result(task)):
+            tables.add_result(task, said)
+        else:
+            waiting.append(task)
+    progress.begin(tasks, len(tasks) - len(waiting))
+
+    passed_over, share = list(inputs.passed_over), _CoreShare(waiting, workers)
+    with closing(in_processes(waiting, share.call_for, share.workers, progress.stage)) as endings:
+        for task, summary in endings:
+            share.end(task)
+            if isinstance(summary, Lost):
+                from dicom_node.cohort.failures import write_failure  # Slow to import, and seldom needed.
+
+                summary = write_failure(task, summary.reason)
+            if summary is None:
+                passed_over.append(PassedOver(task.scan.path, MASK))
+            else:
+                tables.add_result(task, json.loads((task.folder / FINDINGS_JSON).read_text()))
+            progress.result(task, summary)
+
+    if not tables.scans:
+        from dicom_node.cohort.failures import write_no_scan_result
+
+        write_no_scan_result(passed_over, inputs.root, out, settings)
+    for each in passed_over:
+        tables.add_passed_over(name_of(each.path, inputs), each)
+    tables.write(out)
+    return tables
+
+
+class _CoreShare:
+    """A process for each core. A scan that is most of the work that is left gets most cores as threads."""
+
+    def __init__(self, tasks: Sequence[ScanTask], workers: int | None) -> None:
+        self.workers = workers or default_workers(at_most=cores())
+        self._cores = min(cores(), workers or cores())
+        self._unfinished = {task: 1 + sum(map(_size, task.scan.files)) for task in tasks}
+
+    def call_for(self, task: ScanTask) -> Call:
+        share = self._unfinished[task] / sum(self._unfinished.values())
+        return partial(analyse, task, max(1, self._cores // self.workers, round(self._cores * share)))
+
+    def end(self, task: ScanTask) -> None:
+        del self._unfinished[task]
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0

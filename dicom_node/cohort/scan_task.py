@@ -1,0 +1,71 @@
+"""What a process is asked to do for one scan, and what it answers."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from dicom_node.cohort.input_scan import InputScan
+from pipeline.findings import Findings
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Path | None
+    model_version: str
+    threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class ScanTask:
+    name: str
+    """The scan's name in the tables."""
+    scan: InputScan
+    folder: Path
+    """The folder to write its result into."""
+    settings: Settings
+    priors: tuple[InputScan, ...] | None = None
+    """The scans among which its prior is looked for. None if no comparison is asked for."""
+
+    def more_json(self, *, skipped: bool, input_digest: str | None) -> dict[str, Any]:
+        """The keys that only `analyze` puts into findings.json."""
+        said = {"source": str(self.scan.path), "skipped": skipped, "input_digest": input_digest}
+        return said if self.scan.header else said | dict.fromkeys(("patient_id", "study_uid", "series_uid"))
+
+    def input_digest(self) -> str:
+        """Changes with anything that could change the result. Files are known by name, size and time."""
+        scans = [self.scan, *(self.priors or ())]
+        files = [[_stamp(path) for path in scan.files] for scan in scans]
+        settings = [version("spinecad"), self.settings.model_version, self.settings.threshold]
+        return hashlib.sha256(json.dumps([files, self.priors is None, settings]).encode()).hexdigest()[:16]
+
+
+def _stamp(path: Path) -> tuple[str, int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return path.name, status.st_size, status.st_mtime_ns
+
+
+@dataclass(frozen=True)
+class ScanSummary:
+    """What is printed for one scan. It omits the volume, to save memory."""
+
+    findings: Findings
+    title: str
+    lines: tuple[str, ...] = ()
+    """Sentences that say what was examined, and the notes on the input."""
+    shortfalls: tuple[str, ...] = ()
+    """Sentences about what should have been examined or compared, and was not."""
+    skipped: bool = False
+
+
+def analyse(task: ScanTask, threads: int, on_stage: Callable[[str], None]) -> ScanSummary | None:
+    """`scan_analysis.run_task`, under a name that the command can send without importing torch."""
+    from dicom_node.cohort.scan_analysis import run_task
+
+    return run_task(task, threads, on_stage)
