@@ -16,6 +16,10 @@ from pipeline.model.folder import Model
 from pipeline.model.probability import probabilities
 from pipeline.stages.fragments import Scored
 
+# From this probability up, whatever the threshold, a candidate's centre is moved into its outline on the
+# source's voxels. Most score less, and for them a voxel or two is not worth the time.
+CENTRED_SCORE = 0.02
+
 
 def report(
     volume: Volume,
@@ -37,10 +41,12 @@ def report(
         centre_lps_mm, score = grid.geometry.to_lps(detection.centre_zyx), None
         if view_scores is not None:
             score = round(next(scores), 6)
-            # Also under the threshold, so that a candidate's centre does not depend on the threshold.
-            outline, centre_lps_mm = onto_source(volume, grid, detection)
-            if score >= threshold and not whole.covers(outline):
-                kept.append((rounded_point(centre_lps_mm), score, outline))
+            if score >= min(threshold, CENTRED_SCORE):
+                outline, inside_lps_mm = onto_source(volume, grid, detection)
+                if score >= CENTRED_SCORE:
+                    centre_lps_mm = inside_lps_mm
+                if score >= threshold and not whole.covers(outline):
+                    kept.append((rounded_point(inside_lps_mm), score, outline))
         views = () if view_scores is None else tuple(view_scores.tolist())
         candidates.append(Candidate(rounded_point(centre_lps_mm), round(committee_score, 4), score, views))
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from pipeline.anatomy import Anatomy
 from pipeline.imaging.filters import dilate, erode, percentile, smooth
 from pipeline.imaging.grid import Grid
+from pipeline.imaging.threads import in_slabs
 from pipeline.imaging.volume import FloatImage, Mask
 
 
@@ -38,13 +39,16 @@ class Density:
 def measure_density(anatomy: Anatomy, parameters: DensityParameters = DensityParameters()) -> Density:
     grid = anatomy.grid
     radius = round(parameters.cortex_mm / grid.pixel_mm)
-    # Fat and lung are raised to soft tissue, or bone beside them would seem to have a sharper edge.
-    hu = dilate(erode(smooth(np.maximum(grid.hu, 0), grid.voxels(0, 1)), radius), radius)
-    searched = anatomy.examined_mask
+
+    def without_cortex(slab: slice) -> FloatImage:
+        # Fat and lung are raised to soft tissue, or bone beside them would seem to have a sharper edge.
+        return dilate(erode(smooth(np.maximum(grid.hu[slab], 0), grid.voxels(0, 1)), radius), radius)
+
+    hu, searched = in_slabs(without_cortex, len(grid.hu)), anatomy.examined_mask
 
     def usual_hu(where: Mask) -> FloatImage:
-        sections = np.flatnonzero(where.sum(axis=(1, 2)) > 20)
-        if not len(sections):
+        sections = [z for z, section in enumerate(where) if np.count_nonzero(section) > 20]
+        if not sections:
             return np.full(len(hu), np.median(hu[anatomy.mask]), dtype=np.float32)
         each = [percentile(hu[z][where[z]], parameters.normal_percentile) for z in sections]
         window = min(int(parameters.neighbours_mm / grid.section_mm), len(each))

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.imaging.filters import dilate, erode
 from pipeline.imaging.geometry import Floats
+from pipeline.imaging.threads import in_slabs
 from pipeline.imaging.volume import Mask
 from pipeline.stages.density import Density
 from pipeline.stages.subsegments import Pieces
@@ -46,7 +47,8 @@ def detect_pieces(
     detected |= excess_hu > parameters.alone_over_normal_hu
 
     radius = round(parameters.surround_mm / density.grid.pixel_mm)
-    surround_hu = pieces.mean_of(dilate(erode(density.hu, radius), radius))
+    opened_hu = in_slabs(lambda slab: dilate(erode(density.hu[slab], radius), radius), len(density.hu))
+    surround_hu = pieces.mean_of(opened_hu)
     # A piece nearly as dense as its surround is part of something broad, which stands out from normal.
     broad = surround_hu - pieces.normal_hu > 0.6 * excess_hu
     base_hu = np.where(broad, pieces.normal_hu, np.maximum(surround_hu, pieces.normal_hu))

@@ -28,10 +28,10 @@ class Contacts:
         base = int(labels.max()) + 1
         codes = []
         for axis in axes:
-            one, other = labels.swapaxes(0, axis)[:-1], labels.swapaxes(0, axis)[1:]
-            touch = (one != other) & (one > 0) & (other > 0)
-            one, other = one[touch].astype(np.intp), other[touch].astype(np.intp)
-            codes.append(np.minimum(one, other) * base + np.maximum(one, other))
+            one, other = (labels[(slice(None),) * axis + (side,)] for side in (slice(-1), slice(1, None)))
+            differ = one != other
+            one, other = one[differ].astype(np.intp), other[differ].astype(np.intp)
+            codes.append((np.minimum(one, other) * base + np.maximum(one, other))[(one > 0) & (other > 0)])
         pairs, faces = np.unique(np.concatenate(codes), return_counts=True)
         return cls(pairs // base, pairs % base, faces)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
-from pipeline.imaging.filters import dilate, erode, percentile
+from pipeline.imaging.filters import dilate, percentile
 from pipeline.imaging.geometry import Floats
 from pipeline.imaging.grid import Grid
 from pipeline.imaging.threads import in_threads
@@ -67,10 +67,11 @@ def outline_lesion(
     start[seed.moved_by(np.negative(corner)).box] = seed.mask
 
     core_hu = percentile(hu[start], parameters.core_percentile)
-    ring = dilate(start, reach + 1) & ~dilate(start, 1) & erode(searched, 1)
+    own = slice(seed.corner_zyx[0] - z.start, seed.box[0].stop - z.start)
+    ring = dilate(start[own], reach + 1) & ~dilate(start[own] | ~searched[own], 1)
     normal_hu = float(density.normal_hu[box][start].mean())
     surrounded = ring.sum() > 0.15 * start.sum()
-    surround_hu = percentile(hu[ring], parameters.surround_percentile) if surrounded else normal_hu
+    surround_hu = percentile(hu[own][ring], parameters.surround_percentile) if surrounded else normal_hu
 
     inside = start - np.float32(0.5)
     if seed.volume_ml(grid.geometry) >= parameters.least_seed_ml:

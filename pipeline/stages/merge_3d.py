@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import cc3d
 import numpy as np
 
 from pipeline.imaging.grid import Grid
@@ -44,10 +43,9 @@ def join_sections(
     saddle = np.minimum(height_hu[a], height_hu[b]) / np.maximum(height_hu[summit[a]], height_hu[summit[b]])
     detection = join(keep, contacts.where((summit[a] == summit[b]) | (saddle > parameters.saddle)), keep)
     volume_ml = np.bincount(detection, detections.pixels) * grid.geometry.voxel_ml[0]
-    labels = detection[detections.labels]
-    boxes = cc3d.statistics(labels.view(np.uint32))["bounding_boxes"]
-    return [
-        Outline(tuple(side.start for side in box), labels[box] == label)
-        for label, box in enumerate(boxes)
-        if label and volume_ml[label] >= SMALLEST_ML
-    ]
+    detection[volume_ml[detection] < SMALLEST_ML] = 0
+    voxels = np.flatnonzero(detections.labels > 0)
+    labels = detection[detections.labels.take(voxels)]
+    indices_zyx = np.transpose(np.unravel_index(voxels[labels.argsort()], detections.labels.shape))
+    parts = np.split(indices_zyx, np.bincount(labels).cumsum())
+    return [Outline.from_indices(part) for part in parts[1:] if len(part)]

@@ -35,14 +35,13 @@ class Pieces:
 
 
 def split_sections(density: Density, parameters: SubsegmentParameters = SubsegmentParameters()) -> Pieces:
-    hu = smooth(density.hu, density.grid.voxels(0, parameters.smoothing_mm))
-    difference = dilate(hu, 1) - erode(hu, 1)
-    labels = np.zeros(hu.shape, dtype=np.int32)
+    labels = np.zeros(density.hu.shape, dtype=np.int32)
 
     def split(z: int) -> None:
-        section = Outline.around(density.searched[z : z + 1], (z, 0, 0))
-        at, searched = section.box, section.mask[0]
-        labels[at] = watershed(np.where(searched, difference[at][0], np.inf), mask=searched)
+        hu = smooth(density.hu[z : z + 1], density.grid.voxels(0, parameters.smoothing_mm))
+        section = Outline.around(density.searched[z : z + 1])
+        difference, searched = (dilate(hu, 1) - erode(hu, 1))[section.box][0], section.mask[0]
+        labels[z][section.box[1:]] = watershed(np.where(searched, difference, np.inf), mask=searched)
 
     in_threads(split, np.flatnonzero(density.searched.any(axis=(1, 2))).tolist())
     counts = labels.max(axis=(1, 2))

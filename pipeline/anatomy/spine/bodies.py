@@ -43,6 +43,9 @@ class Bodies:
     depth_mm: FloatImage
     """How far inside the ring each voxel of the grid is; negative outside."""
 
+    def sections(self, kept: slice) -> "Bodies":
+        return Bodies(self.centre_yx[kept], self.radii_mm[kept], self.depth_mm[kept])
+
 
 def outline_bodies(column: SpinalColumn) -> Bodies:
     grid = column.grid

@@ -11,6 +11,7 @@ from pipeline.anatomy.spine.bodies import Bodies, outline_bodies
 from pipeline.anatomy.spine.column import SpinalColumn
 from pipeline.imaging.filters import dilate, erode, smooth
 from pipeline.imaging.grid import Grid
+from pipeline.imaging.threads import in_slabs
 from pipeline.imaging.volume import FloatImage, Mask, Outline
 
 # An unusually long spine is refined in parts, to bound memory. They overlap by more than a vertebra.
@@ -53,56 +54,60 @@ def refine_spine(column: SpinalColumn, parameters: CanalParameters = CanalParame
     length = count if count <= WHOLE_SECTIONS else PART_SECTIONS
     for start in range(0, count, length):
         part = slice(max(start - OVERLAP_SECTIONS, 0), start + length + OVERLAP_SECTIONS)
-        part_bodies = Bodies(bodies.centre_yx[part], bodies.radii_mm[part], bodies.depth_mm[part])
-        refined = np.stack(_refine(_part(column, part), part_bodies, parameters))
+        refined = np.stack(_refine(column.sections(part), bodies.sections(part), parameters))
         masks[:, start : start + length] = refined[:, start - part.start :][:, :length]
     return Spine(column, bodies, *masks)
 
 
-def _part(column: SpinalColumn, sections: slice) -> SpinalColumn:
-    images = (column.smooth_hu[sections], column.canal_yx[sections], column.bone[sections])
-    return SpinalColumn(column.grid.sections(sections), *images, column.centreline)
-
-
 def _refine(column: SpinalColumn, bodies: Bodies, parameters: CanalParameters) -> tuple[Mask, Mask]:
     """The masks of the spine and of its canal."""
-    grid = column.grid
-    body = bodies.depth_mm > -0.5
-    back_mm, left_mm = _own_axes(column, bodies)
-    side_mm = np.abs(left_mm)
+    grid, body = column.grid, bodies.depth_mm > -0.5
+    down, across = (column.canal_yx - bodies.centre_yx).T
+    turn = smooth(np.arctan2(across, down), [15 / grid.section_mm])
+
+    def zones(slab: slice) -> Mask:
+        return _zones(column.sections(slab), bodies.sections(slab), body[slab], turn[slab], parameters)
+
+    beside_arch, edge_of_arch, far_out, rib, vertebra, arch, hollow = in_slabs(zones, len(body))
+    runs_out = _joined_to(beside_arch, far_out, connectivity=6)
+    ribs = _split_at_joints(column, runs_out | edge_of_arch, rib=runs_out & rib, vertebra=vertebra)
+    radius = round(parameters.closing_mm / grid.pixel_mm)
+
+    def closed(slab: slice) -> Mask:
+        canal = dilate(erode(hollow[slab], radius + 1), radius + 1)
+        shell = erode(dilate(arch[slab] & ~ribs[slab], radius), radius) | body[slab]
+        filled = _fill_holes(shell, keep_open=canal) & ~canal
+        return np.stack([dilate(erode(filled, 1), 1), body[slab] | dilate(canal, 3), canal])
+
+    mask, anchor, canal = in_slabs(closed, len(body))
+    return _joined_to(mask, anchor, connectivity=26) & grid.real[:, None, None], canal
+
+
+def _zones(
+    column: SpinalColumn, bodies: Bodies, body: Mask, turn: FloatImage, parameters: CanalParameters
+) -> Mask:
+    """Seven masks of what a voxel may be, by its place. Each vertebra is turned by `turn`, in radians."""
+    cos, sin = np.cos(turn)[:, None, None], np.sin(turn)[:, None, None]
+    back_mm = column.back_mm * cos + column.left_mm * sin
+    side_mm = np.abs(column.left_mm * cos - column.back_mm * sin)
     # Pedicles stand as far apart as the body is wide, so the lumbar arch is wider than the thoracic.
     half_width_mm = bodies.radii_mm[:, [0, bodies.radii_mm.shape[1] // 2]].mean(axis=1)[:, None, None]
     arch_mm = np.maximum(parameters.arch_mm - 2, half_width_mm).astype(np.float32)
 
     behind_body = column.bone & ~body & (back_mm > -16)
-    far_out = np.maximum(side_mm, np.abs(column.left_mm)) > parameters.outer_mm
-    runs_out = _joined_to(behind_body & (side_mm > arch_mm), far_out, connectivity=6)
+    beside_arch = behind_body & (side_mm > arch_mm)
+    edge_of_arch = behind_body & (np.abs(side_mm - arch_mm + 1.5) <= 1.5)
+    far_out = (side_mm > parameters.outer_mm) | (np.abs(column.left_mm) > parameters.outer_mm)
     # A rib's neck lies in front of the transverse process, which points back and out at about 45 degrees.
     behind_line_mm = back_mm - 0.7 * (side_mm - arch_mm) + 4
-    by_lung = dilate(column.smooth_hu < -400, round(parameters.pleura_mm / grid.pixel_mm))
-    rib = runs_out & ((behind_line_mm < -5) | (side_mm > parameters.process_mm) | by_lung)
+    by_lung = dilate(column.smooth_hu < -400, round(parameters.pleura_mm / column.grid.pixel_mm))
+    rib = (behind_line_mm < -5) | (side_mm > parameters.process_mm) | by_lung
     process = (behind_line_mm > 10) & (side_mm < parameters.process_mm - 10)
     vertebra = process | (side_mm < arch_mm) & (back_mm > -4)
-    edge_of_arch = behind_body & (np.abs(side_mm - arch_mm + 1.5) <= 1.5)
-    ribs = _split_at_joints(column, runs_out | edge_of_arch, rib=rib, vertebra=vertebra)
-    arch = behind_body & ~ribs & ((back_mm > -8) | (side_mm < arch_mm)) & (side_mm < parameters.outer_mm)
+    arch = behind_body & ((back_mm > -8) | (side_mm < arch_mm)) & (side_mm < parameters.outer_mm)
     arch &= (back_mm < 32) | (side_mm < 16)
-
-    radius = round(parameters.closing_mm / grid.pixel_mm)
-    near_centre = back_mm**2 + side_mm**2 < parameters.canal_radius_mm**2
-    canal = dilate(erode(near_centre & ~column.bone & ~body, radius + 1), radius + 1)
-    closed = erode(dilate(arch, radius), radius) | body
-    mask = _fill_holes(closed, keep_open=canal) & ~canal
-    mask = _joined_to(dilate(erode(mask, 1), 1), body | dilate(canal, 3), connectivity=26)
-    return mask & grid.real[:, None, None], canal
-
-
-def _own_axes(column: SpinalColumn, bodies: Bodies) -> tuple[FloatImage, FloatImage]:
-    """Millimetres behind and to the left of the canal's centre, turned with the vertebra."""
-    down, across = (column.canal_yx - bodies.centre_yx).T
-    turn = smooth(np.arctan2(across, down), [15 / column.grid.section_mm])[:, None, None]
-    back_mm, left_mm = column.back_mm, column.left_mm
-    return back_mm * np.cos(turn) + left_mm * np.sin(turn), left_mm * np.cos(turn) - back_mm * np.sin(turn)
+    hollow = (back_mm**2 + side_mm**2 < parameters.canal_radius_mm**2) & ~column.bone & ~body
+    return np.stack([beside_arch, edge_of_arch, far_out, rib, vertebra, arch, hollow])
 
 
 def _split_at_joints(column: SpinalColumn, bone: Mask, *, rib: Mask, vertebra: Mask) -> Mask:

@@ -14,7 +14,7 @@ from pipeline.anatomy.spine.scan_limits import SHORTEST_SPINE_MM
 from pipeline.anatomy.value import NoSpine
 from pipeline.imaging.geometry import Floats
 from pipeline.imaging.grid import Grid, corners_lps_mm, resample, runs
-from pipeline.imaging.threads import in_threads
+from pipeline.imaging.threads import in_slabs
 from pipeline.imaging.volume import Mask, Volume
 
 # The arch is open for up to this long at each disc, and the filter does not see the canal there.
@@ -143,7 +143,7 @@ def _ended_in_sacrum(path: _Path, sacrum: SacrumTop, grid: Grid) -> _Path:
 
 def _follow(grid: Grid, parameters: CentrelineParameters) -> _Path:
     """The best path that passes for a spine, or else the last one tried."""
-    canal_score = np.concatenate(in_threads(score_canal, np.split(grid.hu, range(8, len(grid.hu), 8))))
+    canal_score = in_slabs(lambda slab: score_canal(grid.hu[slab]), len(grid.hu))
     canal_score[~grid.real] = 0
 
     for _ in range(parameters.tries):
@@ -217,10 +217,11 @@ def _best_path(
         gain[z] += np.maximum(best, 0)
 
     path = [np.array(np.unravel_index(gain.argmax(), gain.shape))]
+    padded = np.pad(gain[0], reach, constant_values=-np.inf)
     for z in range(path[0][0] - 1, -1, -1):
         y, x = path[-1][1:]
-        window = np.pad(gain[z], reach, constant_values=-np.inf)[y : y + len(cost), x : x + len(cost)]
-        window = window - cost[:, None] - cost
+        padded[reach:-reach, reach:-reach] = gain[z]
+        window = padded[y : y + len(cost), x : x + len(cost)] - cost[:, None] - cost
         jump = -np.inf if grid.real[z + 1] else gain[z].max() - parameters.jump_cost
         if max(window.max(), jump) <= 0:
             break

@@ -41,6 +41,11 @@ class SpinalColumn:
     centreline: Centreline
     """On the same sections as `grid`, until the sacrum adds more below."""
 
+    def sections(self, kept: slice) -> "SpinalColumn":
+        """The column on some of the sections. Its centreline stays whole."""
+        images = self.smooth_hu[kept], self.canal_yx[kept], self.bone[kept]
+        return SpinalColumn(self.grid.sections(kept), *images, self.centreline)
+
     @property
     def followed(self) -> Mask:
         """(sections,): False in a gap, and where the spine was lost."""
