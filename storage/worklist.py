@@ -149,7 +149,10 @@ def as_json(entry: Entry, history: list[Event] | None = None) -> dict[str, Any]:
 def find(connection: Connection, search: Search, *, limit: int | None = None, offset: int = 0) -> list[Entry]:
     """Matching entries, newest first."""
     page = _matching(search, series.c.id).order_by(series.c.id.desc()).limit(limit).offset(offset)
-    return _entries(connection, series.c.id.in_(page.correlate(None)))
+    # A search reads every row, so a page's IDs are found only once. Without a limit they may be too many.
+    return _entries(
+        connection, series.c.id.in_(connection.scalars(page).all() if limit else page.correlate(None))
+    )
 
 
 def find_studies(connection: Connection, search: Search, *, limit: int, offset: int = 0) -> list[Study]:

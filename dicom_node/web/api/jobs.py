@@ -1,8 +1,9 @@
 """API routes that list, export, retry and resend jobs, and give the node's status."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, HTTPException, Path, Query, Response
@@ -80,6 +81,11 @@ class JobPage(JobFilter):
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=MAX_ID)
 
+    def total(self, on_page: int, count: Callable[[Search], int]) -> int:
+        """How many match. On the last page that is known without searching again."""
+        is_last = on_page < self.limit and (on_page > 0 or self.offset == 0)
+        return self.offset + on_page if is_last else count(self.search)
+
 
 def find_job(console: Console, series_id: int) -> Entry:
     with console.database.reading() as connection:
@@ -103,7 +109,7 @@ def list_jobs(
     console.access_log.record(caller.actor, "listed jobs", detail=str(page))
     with console.database.reading() as connection:
         found = worklist.find(connection, page.search, limit=page.limit, offset=page.offset)
-        response.headers["X-Total-Count"] = str(worklist.count(connection, page.search))
+        response.headers["X-Total-Count"] = str(page.total(len(found), partial(worklist.count, connection)))
     return [as_json(entry) for entry in found]
 
 

@@ -1,5 +1,6 @@
 """The routes of the console's pages. Each renders data from the API's own functions."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -26,7 +27,7 @@ def worklist(
     console.access_log.record(caller.actor, "listed jobs", detail=str(page))
     with console.database.reading() as connection:
         studies = find_studies(connection, page.search, limit=page.limit, offset=page.offset)
-        total = count_studies(connection, page.search)
+        total = page.total(len(studies), partial(count_studies, connection))
     rows = [row for study in studies for row in study_rows(study)]
     shown = {"rows": rows, "total": total, "wanted": page, "states": list(State)}
     return render(request, "worklist", 200, **shown, node=node_status(console), web=console.settings.web)

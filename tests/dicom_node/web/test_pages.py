@@ -59,7 +59,8 @@ def test_the_worklist_searches_and_pages(console, reader):
         assert jobs_on(reader.get(f"/?{query}")) == found, query
         assert [job["id"] for job in reader.get(f"/api/jobs?{query}").json()] == found
     assert 'offset="2"' in reader.get("/?limit=2").text
-    assert reader.get("/api/jobs?limit=1").headers["x-total-count"] == "3"
+    for query in ("limit=1", "limit=2&offset=2", "offset=9"):
+        assert reader.get(f"/api/jobs?{query}").headers["x-total-count"] == "3"
 
 
 def test_an_administrator_resends_and_is_told_when_there_is_nothing_to_send(console, administrator):
@@ -69,6 +70,17 @@ def test_an_administrator_resends_and_is_told_when_there_is_nothing_to_send(cons
     assert administrator.post(f"/api/jobs/{job}/resend", json={"to": ""}).json() == ["pacs"]
     assert administrator.get(f"/api/jobs/{job}").json()["history"][-1]["kind"] == "resend asked"
     assert administrator.get("/api/status").json()["peers"][0]["waiting"] == 1
+    # The destination is no longer configured, so nothing would ever send it.
+    assert re.findall(r"/api/jobs/1/(resend|cancel)", administrator.get("/jobs/1").text) == ["cancel"]
+    assert administrator.post(f"/api/jobs/{job}/cancel").json() == ["pacs"]
+    assert "nothing waiting" in administrator.post(f"/api/jobs/{job}/cancel").text
+
+
+def test_series_of_one_study_that_name_two_patients_get_a_row_each(console, reader):
+    for uid, patient in (("1.1", "Ann"), ("1.2", "Bo"), ("1.3", "Ann")):
+        queue_series(console.database, uid, study=StudyTags("2.1", patient, patient))
+    page = reader.get("/")
+    assert (page.text.count('class="study"'), jobs_on(page)) == (2, [1, 3, 2])
 
 
 def test_markup_and_formulas_in_a_header_stay_text(console, administrator):
@@ -121,3 +133,5 @@ def test_a_rejection_note_that_waits_or_was_refused_is_shown_with_its_reason(con
     with database.writing() as connection:
         deliveries.refuse(connection, note, "status A900", final=True)
     assert shown() == "pacs still holds a withdrawn result: status A900"
+    assert [job["id"] for job in reader.get("/api/jobs?refused_by=pacs").json()] == [1]
+    assert reader.get("/api/status").json()["peers"][0]["refused"] == 1
