@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0011"
+REVISION = "0012"
 """The newest migration."""
 
 metadata = MetaData(
@@ -448,6 +448,8 @@ users = Table(
     _text("role"),
     _text("password_hash"),
     _flag("enabled"),
+    Column("subject", _Text),  # the OpenID provider, and its ID of the user; null for a local user
+    Index(None, "subject", unique=True),
     CheckConstraint("role IN ('reader', 'administrator')", name="role"),
 )
 
@@ -478,6 +480,8 @@ audit = Table(
     Column("job_id", _Id, index=True),
     Column("study_uid", _Text),
     _text("detail"),
+    # As in `series` at the time. Erasing the patient blanks them.
+    *map(_text, ("patient_id", "patient_name", "patient_words", "accession")),
     Column("forward_at", Double),  # when it is due to be sent to syslog; null once it has been
     Index(None, "user_name"),
     Index(None, "forward_at", **_where("forward_at IS NOT NULL")),

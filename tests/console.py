@@ -70,6 +70,16 @@ def review_by_truth(client, job, scan):
     return change("POST", "/sign-off")
 
 
+def sign_off(client, job):
+    """Accept every mark, and sign."""
+    path = f"/api/jobs/{job}/review"
+    review = client.get(path).raise_for_status().json()
+    for mark in review["marks"]:
+        verdict = {"version": review["version"], "verdict": "accepted"}
+        review = client.put(f"{path}/marks/{mark['number']}", json=verdict).raise_for_status().json()
+    client.post(f"{path}/sign-off", json={"version": review["version"]}).raise_for_status()
+
+
 @contextmanager
 def chromium():
     """A browser that can reach only loopback."""
@@ -78,16 +88,22 @@ def chromium():
 
 
 @contextmanager
-def page_on(browser, node):
-    """A laptop's window with cookies of its own. A script's error or a blocked load fails the test."""
-    home = f"http://127.0.0.1:{node.web_port}"
-    with browser.new_context(viewport={"width": 1366, "height": 768}, base_url=home) as window:
+def page_on(browser, node, *urls):
+    """A laptop's window with cookies of its own. A script's error or a blocked load fails the test.
+
+    `urls` are the HTTPS servers that it uses instead of the node's own port, the console's first.
+    """
+    allowed = urls or (f"http://127.0.0.1:{node.web_port}",)
+    with browser.new_context(
+        viewport={"width": 1366, "height": 768}, base_url=allowed[0], ignore_https_errors=bool(urls)
+    ) as window:
         window.set_default_timeout(180_000)
         page, faults = window.new_page(), []
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
         page.on(
-            "request", lambda request: request.url.startswith((home, "data:")) or faults.append(request.url)
+            "request",
+            lambda request: request.url.startswith((*allowed, "data:")) or faults.append(request.url),
         )
         yield page
         assert not faults
@@ -99,10 +115,10 @@ def browser_on(node):
         yield page
 
 
-def log_in(page, name):
+def log_in(page, name, password=PASSWORD):
     page.goto("/")
     page.get_by_label("User name").fill(name)
-    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Log in").click()
     page.wait_for_selector("#jobs")
 

@@ -28,8 +28,8 @@ def _region(level):
 
 
 class MarkedStudy(Bench):
-    def __init__(self, folder, data=None):
-        super().__init__(data or folder / "data")
+    def __init__(self, folder, data=None, **settings):
+        super().__init__(data or folder / "data", **settings)
         self._folder, self._found = folder, {}
         self._study = {"StudyInstanceUID": generate_uid(), "FrameOfReferenceUID": generate_uid()}
 

@@ -7,7 +7,7 @@ import uvicorn
 from dicom_node.config.loading import load_settings
 from dicom_node.runtime.shared_status import ProcessStatus
 from dicom_node.runtime.stores import open_stores
-from dicom_node.web.app import build_app
+from dicom_node.service.processes.web_server import server_config
 from dicom_node.web.console import Console
 from tests.peers.network import wait_for
 from tests.running_node import RunningNode, toml
@@ -20,9 +20,8 @@ class RunningConsole(RunningNode):
         settings = load_settings(self.config)
         self.console = Console(settings, open_stores(settings), [ProcessStatus(serving=True)])
         create_tables(self.console.database)
-        config = uvicorn.Config(
-            build_app(self.console), port=self.web_port, lifespan="off", log_config=None, access_log=False
-        )
+        config = server_config(self.console)
+        config.port, config.lifespan = self.web_port, "off"
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, daemon=True)
         self._thread.start()

@@ -71,7 +71,7 @@ def erase(
     config: ConfigFile = None,
     data: DataFolder = None,
 ) -> None:
-    """Delete all that the node holds of a patient, but the audit trail. The node can keep running."""
+    """Delete all that the node holds of a patient. The node can keep running."""
     from dicom_node.service.maintenance import erase, holdings
 
     with _stores(config, data) as stores:
@@ -84,7 +84,7 @@ def erase(
             typer.confirm("Erase this patient, for good?", abort=True)
             held = holdings.survey(stores, patient, held.patient.issuer if held.found else issuer)
         report = erase.erase(stores, held, command_line_actor())
-    if report.objects or report.requests:
+    if report.found_any:
         typer.echo(f"Erased {report.counts}.")
     if report.destinations:
         typer.echo(f"Results have gone to {', '.join(sorted(report.destinations))}. Delete them there.")
@@ -107,6 +107,8 @@ def _show(held: "Holdings") -> None:
     )
     for whose, count in sorted(counts.items()):
         typer.echo(f"{count:>6,} objects {whose}")
+    if held.audit_entries:
+        typer.echo(f"{held.audit_entries:>6,} audit entries name this ID")
     for issuer in held.other_issuers:
         typer.echo(f"Kept: the images that have this ID under the issuer {issuer!r}.")
 

@@ -52,7 +52,9 @@ def change_user(
     enabled: Annotated[
         bool | None, typer.Option("--enable/--disable", help="Allow or forbid access.")
     ] = None,
-    password: Annotated[bool, typer.Option("--password", help="Ask for a new password.")] = False,
+    password: Annotated[
+        bool, typer.Option("--password", help="Ask for a new password, and end the user's tokens.")
+    ] = False,
     config: ConfigFile = None,
     data: DataFolder = None,
 ) -> None:
@@ -80,7 +82,8 @@ def list_users(config: ConfigFile = None, data: DataFolder = None) -> None:
 
     with connect(locate_database(config, data), writing=False) as connection:
         for user in accounts.all_users(connection):
-            typer.echo(f"{user.name:<24} {user.role if user.enabled else 'disabled':<14} {user.full_name}")
+            role, login = user.role if user.enabled else "disabled", " (hospital login)" * user.hospital_login
+            typer.echo(f"{user.name:<24} {role:<14} {user.full_name}{login}")
 
 
 @tokens.command("add")

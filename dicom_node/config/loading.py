@@ -15,7 +15,7 @@ from dicom_node.config.peers import with_destination
 from dicom_node.config.settings import Settings
 
 _NAMED_TABLES = ("peers", "hl7", "webhooks")
-_SECRET_KEYS = {"database", "s3", "password", "token", "secret", "url"}
+_SECRET_KEYS = {"database", "s3", "password", "token", "secret", "client_secret", "url"}
 
 
 def load_settings(file: Path | None = None, *, send_to: Sequence[str] = (), **options: Any) -> Settings:

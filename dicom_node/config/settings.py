@@ -20,6 +20,7 @@ from dicom_node.config.destination import AnyCase, Destination
 from dicom_node.config.location import DEFAULT_DATA, ENV_PREFIX
 from dicom_node.config.machine import default_workers
 from dicom_node.config.message_destinations import Hl7Listener, Webhook
+from dicom_node.config.openid import OpenIdSettings
 from dicom_node.config.peers import AeTitle, Host, Peer, PeerName
 from dicom_node.config.retrieval import PriorSettings, PullSettings
 from dicom_node.config.table import ConfigTable
@@ -156,6 +157,7 @@ class Settings(BaseSettings):
     limits: LimitSettings = LimitSettings()
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
     web: WebSettings = WebSettings()
+    openid: OpenIdSettings | None = None
     review: ReviewSettings = ReviewSettings()
     retention: RetentionSettings = RetentionSettings()
     log: LogSettings = LogSettings()

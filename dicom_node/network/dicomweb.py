@@ -63,7 +63,7 @@ def open_dicomweb(settings: Settings, server: WebServer) -> Iterator[DICOMwebCli
         yield client
 
 
-def describe_failure(server: WebServer, error: requests.RequestException) -> str:
+def describe_failure(server: WebServer | str, error: requests.RequestException) -> str:
     """Why a request failed. The error's own message is not for logs, as it quotes the URL."""
     if isinstance(error, requests.TooManyRedirects):
         return f"{server} answered with a redirect, which is not followed: is the URL right?"

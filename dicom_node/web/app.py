@@ -7,13 +7,13 @@ from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from dicom_node.web.api import jobs, pulls, reviews, uploads, users
+from dicom_node.web.api import audit, jobs, pulls, reviews, uploads, users
 from dicom_node.web.console import Console
 from dicom_node.web.errors import handle_errors
 from dicom_node.web.middleware import SecurityMiddleware
 from dicom_node.web.monitoring.health import why_unhealthy
 from dicom_node.web.monitoring.metrics import NodeCollector
-from dicom_node.web.pages import administration, login, routes
+from dicom_node.web.pages import administration, hospital_login, login, routes
 
 _ABOUT = "Research use only. Scripts send `Authorization: Bearer TOKEN`; this page uses your login."
 
@@ -25,7 +25,18 @@ def build_app(console: Console) -> FastAPI:
     app.state.console = console
     app.add_middleware(SecurityMiddleware)
     handle_errors(app)
-    for module in (jobs, pulls, uploads, reviews, users, routes, administration, login):
+    for module in (
+        jobs,
+        pulls,
+        uploads,
+        reviews,
+        users,
+        audit,
+        routes,
+        administration,
+        login,
+        hospital_login,
+    ):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(packages=[("dicom_node.web", "static")]))
     app.mount("/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))

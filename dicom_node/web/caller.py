@@ -8,13 +8,14 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from dicom_node.web.console import TheConsole
-from storage.records import accounts
+from storage.records import accounts, audit
 from storage.records.accounts import User
 from storage.records.audit import Actor
 from storage.states import Role
 
 CSRF_HEADER = "X-CSRF-Token"
 SAFE_METHODS = ("GET", "HEAD")
+UPLOAD_PATHS = ("/api/uploads", "/dicomweb/studies")
 
 _bearer = HTTPBearer(scheme_name="token", description="From `spinecad tokens add`.", auto_error=False)
 
@@ -54,14 +55,17 @@ def _authenticate(
     if secret := token.credentials if token else session:
         with console.database.reading() as connection:
             user = accounts.user_with(connection, "token" if token else "session", secret)
-    if user is None:
+    if user is None or (user.hospital_login and not console.settings.openid):
+        if token:
+            why = "a token that is unknown, expired or revoked"
+            console.access_log.record(Actor("", address_of(request)), audit.FAILED_LOGIN, detail=why)
         raise HTTPException(401, "log in, or send a valid token", {"WWW-Authenticate": "Bearer"})
     caller = Caller(user, Actor(user.name, address_of(request)), session)
+    request.state.caller = caller
     shown = request.headers.get(CSRF_HEADER, "").encode()
     changes = request.method not in SAFE_METHODS
     if session and changes and not hmac.compare_digest(shown, caller.csrf_token.encode()):
         raise HTTPException(403, "this page is from an earlier login: load it again")
-    request.state.caller = caller
     return caller
 
 

@@ -22,8 +22,8 @@ class Console:
     def __post_init__(self) -> None:
         self.database = self.stores.database
         self.reviews = ReviewActions(self.settings, self.stores)
-        self.logins = Logins(self.database)
         self.access_log = AccessLog(self.database)
+        self.logins = Logins(self.database, self.access_log)
 
 
 async def _console(request: Request) -> Console:

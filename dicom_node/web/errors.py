@@ -19,6 +19,7 @@ from dicom_node.runtime.outages import outage
 from dicom_node.web.auth.account_rules import AccountError
 from dicom_node.web.auth.logins import LoginRefused
 from dicom_node.web.pages.rendering import render
+from dicom_node.web.refusals import record_refusal
 from storage.database import UNAVAILABLE
 
 _STATUS_OF = {
@@ -38,6 +39,11 @@ def handle_errors(app: FastAPI) -> None:
 
 def _answer(request: Request, error: Exception) -> Response:
     status, why, headers = _explain(error)
+    if not isinstance(error, LoginRefused):  # `Logins` has recorded those.
+        try:
+            record_refusal(request, status, why)
+        except UNAVAILABLE as fault:
+            log_fault("a refusal was not recorded", fault)
     if request.method != "GET" or request.url.path.startswith(("/api/", "/dicomweb/", "/openapi.json")):
         return JSONResponse({"detail": why}, status, headers)
     if status == 401:

@@ -6,11 +6,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dicom_node.web.caller import SAFE_METHODS
+from dicom_node.web.caller import SAFE_METHODS, UPLOAD_PATHS
 
 MAX_BODY_BYTES = 64 * 1024
 """The limit for every request but an upload, which is read only after a login and has its own limits."""
-_UPLOADS = ("/api/uploads", "/dicomweb/studies")
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -44,7 +43,7 @@ def _refusal(scope: Scope) -> JSONResponse | None:
     headers = Headers(scope=scope)
     if _is_cross_site(headers):
         return JSONResponse({"detail": "requests from other sites are refused"}, 403)
-    if not scope["path"].startswith(_UPLOADS):
+    if not scope["path"].startswith(UPLOAD_PATHS):
         if "transfer-encoding" in headers:
             return JSONResponse({"detail": "the request needs a Content-Length"}, 411)
         if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:

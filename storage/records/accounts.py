@@ -20,6 +20,8 @@ class User:
     full_name: str
     role: Role
     enabled: bool
+    hospital_login: bool = False
+    """Whether the OpenID provider vouches for the user, who then has no password here."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,14 @@ class Token:
     expires_at: float | None
 
 
-_USERS = select(*users.c["name", "full_name", "role", "enabled"])
+_USERS = select(
+    *users.c["name", "full_name", "role", "enabled"], users.c.subject.is_not(None).label("hospital_login")
+)
 _LIVE = or_(credentials.c.expires_at.is_(None), credentials.c.expires_at > NOW)
 
 
 def _found(connection: Connection, query: Select[Any]) -> list[User]:
-    return [User(row.name, row.full_name, Role(row.role), row.enabled) for row in connection.execute(query)]
+    return [User(**row._asdict() | {"role": Role(row.role)}) for row in connection.execute(query)]
 
 
 def all_users(connection: Connection) -> list[User]:
@@ -47,13 +51,19 @@ def find_user(connection: Connection, name: str) -> User | None:
     return next(iter(_found(connection, _USERS.where(users.c.name == name))), None)
 
 
+def find_subject(connection: Connection, subject: str) -> User | None:
+    return next(iter(_found(connection, _USERS.where(users.c.subject == subject))), None)
+
+
 def password_hash(connection: Connection, name: str) -> str | None:
-    """The user's password hash, or None if the user does not exist or is disabled."""
-    return connection.scalar(select(users.c.password_hash).where(users.c.name == name, users.c.enabled))
+    """The user's password hash, or None if the user does not exist, is disabled or has no password."""
+    query = select(users.c.password_hash).where(users.c.name == name, users.c.enabled)
+    return connection.scalar(query) or None
 
 
-def add_user(connection: Connection, user: User, password_hash: str) -> None:
-    connection.execute(insert(users).values(**vars(user), password_hash=password_hash))
+def add_user(connection: Connection, user: User, password_hash: str = "", subject: str | None = None) -> None:
+    values = {name: getattr(user, name) for name in ("name", "full_name", "role", "enabled")}
+    connection.execute(insert(users).values(**values, password_hash=password_hash, subject=subject))
 
 
 def change_user(connection: Connection, name: str, **values: Any) -> None:
@@ -90,8 +100,9 @@ def end_session(connection: Connection, secret: str) -> None:
     connection.execute(delete(credentials).where(credentials.c.digest == _digest(secret)))
 
 
-def revoke_all(connection: Connection, name: str, kind: CredentialKind) -> None:
-    connection.execute(delete(credentials).where(credentials.c.user_name == name, credentials.c.kind == kind))
+def revoke_all(connection: Connection, name: str, kind: CredentialKind) -> int:
+    """Returns how many there were that had not expired."""
+    return connection.execute(delete(credentials).filter_by(user_name=name, kind=kind).where(_LIVE)).rowcount
 
 
 def tokens(connection: Connection, name: str | None = None) -> list[Token]:

@@ -1,13 +1,24 @@
-"""Who saw and changed what. Entries name a study by its UID, and outlive it."""
+"""Who saw and changed what. An entry names its study and patient as they then were, and outlives them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from datetime import date, datetime, time
+from typing import Any
 
-from sqlalchemy import Connection, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, union, update
 
 from storage.clock import NOW
 from storage.database import Database
+from storage.records.events import counted
+from storage.records.studies import StudyTags
+from storage.records.words import fold, holds
 from storage.schema import audit, series, studies
+
+FAILED_LOGIN, REFUSED = "failed to log in", "was refused"
+REFUSALS = (FAILED_LOGIN, REFUSED)
+"""The actions of attempts that did not succeed."""
+_UPLOADED = "uploaded"
 
 
 @dataclass(frozen=True)
@@ -26,9 +37,33 @@ class AuditEntry:
     job_id: int | None
     study_uid: str | None
     detail: str
+    patient_id: str
+    patient_name: str
+    accession: str
+
+
+@dataclass(frozen=True)
+class Search:
+    """An entry must meet all that is given."""
+
+    user: str = ""
+    job: int | None = None
+    """The job's entries, and those of its study as a whole, such as the upload."""
+    study: str = ""
+    patient: str = ""
+    """Parts of a name or an ID."""
+    accession: str = ""
+    """Part of an accession number."""
+    since: date | None = None
+    until: date | None = None
+    """The first and last day of the entries, in this machine's time zone."""
+    refused: bool = False
+    before: int | None = None
+    """The ID of the last entry of the previous page."""
 
 
 _SHOWN = [audit.c[field.name] for field in fields(AuditEntry)]
+_PATIENT = ("patient_id", "patient_name", "accession")
 
 
 def record(
@@ -38,41 +73,93 @@ def record(
     job_id: int | None = None,
     detail: str = "",
     *,
-    study_uid: str | None = None,
+    study: StudyTags | None = None,
 ) -> None:
-    """`study_uid` is by default that of the job."""
-    of_job = select(studies.c.study_uid).join(series).where(series.c.id == job_id).scalar_subquery()
-    connection.execute(
-        insert(audit).values(
-            at=NOW,
-            user_name=actor.name,
-            address=actor.address,
-            action=action,
-            job_id=job_id,
-            study_uid=study_uid or of_job,
-            detail=detail,
-            forward_at=NOW,
-        )
+    """`study` is by default that of the job."""
+    entry = {"user_name": actor.name, "address": actor.address, "action": action, "detail": detail}
+    about = _about(study or _study_of(connection, job_id))
+    connection.execute(insert(audit).values(at=NOW, job_id=job_id, forward_at=NOW, **entry, **about))
+
+
+def record_upload(connection: Connection, actor: Actor, objects: Iterable[StudyTags]) -> None:
+    """One entry for each study and patient among the objects."""
+    for study, count in Counter(replace(each, study_date="", description="") for each in objects).items():
+        record(connection, actor, _UPLOADED, detail=counted(count, "object"), study=study)
+
+
+def _study_of(connection: Connection, job_id: int | None) -> StudyTags | None:
+    query = select(studies.c.study_uid, *series.c[_PATIENT]).join_from(series, studies)
+    row = connection.execute(query.where(series.c.id == job_id)).first() if job_id else None
+    return StudyTags(**row._asdict()) if row else None
+
+
+def _about(study: StudyTags | None) -> dict[str, Any]:
+    if study is None:
+        return {}
+    words = fold(f"{study.patient_id} {study.patient_name}")
+    return {name: getattr(study, name) for name in ("study_uid", *_PATIENT)} | {"patient_words": words}
+
+
+def entries(connection: Connection, search: Search, limit: int) -> list[AuditEntry]:
+    """Newest first."""
+    query = select(*_SHOWN).where(*_conditions(search)).order_by(audit.c.id.desc()).limit(limit)
+    return [AuditEntry(*row) for row in connection.execute(query)]
+
+
+def _conditions(search: Search) -> Iterator[ColumnElement[bool]]:
+    if search.user:
+        yield audit.c.user_name == search.user
+    if search.job:
+        yield (audit.c.job_id == search.job) | (audit.c.job_id.is_(None) & _in_study_of(search.job))
+    if search.study:
+        # Version 0.1.0 listed an upload's studies only in the detail.
+        is_listed = (audit.c.detail + ",").contains(f" {search.study},", autoescape=True)
+        yield (audit.c.study_uid == search.study) | ((audit.c.action == _UPLOADED) & is_listed)
+    if search.patient:
+        for word in fold(search.patient).split() or [search.patient]:
+            yield holds(audit.c.patient_words, word)
+    if search.accession:
+        yield audit.c.accession.icontains(search.accession, autoescape=True)
+    if search.since:
+        yield audit.c.at >= datetime.combine(search.since, time.min).timestamp()
+    if search.until:
+        yield audit.c.at <= datetime.combine(search.until, time.max).timestamp()
+    if search.refused:
+        yield audit.c.action.in_(REFUSALS)
+    if search.before:
+        yield audit.c.id < search.before
+
+
+def _in_study_of(job_id: int) -> ColumnElement[bool]:
+    """After retention, only the job's own entries still say which study that was."""
+    own = audit.alias()
+    held = select(studies.c.study_uid).join(series).where(series.c.id == job_id)
+    return audit.c.study_uid.in_(union(held, select(own.c.study_uid).where(own.c.job_id == job_id)))
+
+
+def held_jobs(connection: Connection, found: Sequence[AuditEntry]) -> set[int]:
+    """The jobs of these entries that the node still has."""
+    return set(connection.scalars(select(series.c.id).where(series.c.id.in_({e.job_id for e in found}))))
+
+
+def count_naming(connection: Connection, patient_id: str) -> int:
+    return connection.execute(select(func.count()).where(audit.c.patient_id == patient_id)).scalar_one()
+
+
+def forget_patient(connection: Connection, patient_id: str, study_uids: Collection[str]) -> int:
+    """Blank the patient in the entries that have this ID or these studies. Returns how many those were.
+
+    Call this after deleting the patient's series. An entry that names one which is left is another patient's.
+    """
+    names_series = exists().where(
+        series.c.study_id == studies.c.id,
+        studies.c.study_uid == audit.c.study_uid,
+        *(series.c[name] == audit.c[name] for name in _PATIENT),
     )
-
-
-def entries(
-    connection: Connection,
-    *,
-    user: str | None = None,
-    job_id: int | None = None,
-    before: int | None = None,
-    limit: int,
-) -> list[AuditEntry]:
-    """Newest first. `before` is the ID of the last entry of the previous page."""
-    query = select(*_SHOWN).order_by(audit.c.id.desc()).limit(limit)
-    if user:
-        query = query.where(audit.c.user_name == user)
-    if job_id:
-        query = query.where(audit.c.job_id == job_id)
-    if before:
-        query = query.where(audit.c.id < before)
-    return [AuditEntry(**row._asdict()) for row in connection.execute(query)]
+    names_anyone = (audit.c.patient_id + audit.c.patient_name + audit.c.accession) != ""
+    theirs = (audit.c.patient_id == patient_id) | audit.c.study_uid.in_(study_uids)
+    blank = dict.fromkeys((*_PATIENT, "patient_words"), "")
+    return connection.execute(update(audit).where(theirs, names_anyone, ~names_series).values(blank)).rowcount
 
 
 def claim_for_forwarding(database: Database, lease_s: float) -> list[AuditEntry]:

@@ -140,14 +140,39 @@ def signed_cases(connection: Connection) -> list[SignedCase]:
     ]
 
 
+def _superseded(connection: Connection) -> list[int]:
+    """The signed reviews with a series that was signed off again in a later one, after a revision."""
+    signed = (
+        select(reviews.c.id)
+        .select_from(
+            reviews.join(results, results.c.id == reviews.c.result_id).join(
+                series, series.c.id == reviews.c.series_id
+            )
+        )
+        .where(_analysed_and_signed())
+    )
+    several = signed.with_only_columns(series.c.study_id).group_by(series.c.study_id).having(func.count() > 1)
+    query = signed.add_columns(results.c.input).where(series.c.study_id.in_(several.correlate(None)))
+    superseded, signed_later = [], set[int]()
+    for row in connection.execute(query.order_by(reviews.c.id.desc())):
+        covered = {each["series_id"] for each in row.input["series"]}
+        if covered & signed_later:
+            superseded.append(row.id)
+        signed_later |= covered
+    return superseded
+
+
 def model_record(connection: Connection, by: Literal["month", "scanner"]) -> list[RecordLine]:
-    """What readers made of each model's findings. The latest model and month come first."""
+    """What readers made of each model's findings at each series' last sign-off. The latest come first."""
     group = reviews.c[by]
+    with_images = select(series.c.study_id).where(series.c.instances > 0).correlate(None)
     sums = (func.sum(reviews.c[name]).label(name) for name in Tally.__annotations__)
     query = (
         select(*sums, results.c.model, group.label("group"), func.count().label("cases"))
         .join_from(reviews, results, results.c.id == reviews.c.result_id)
-        .where(_analysed_and_signed())
+        .where(_analysed_and_signed(), reviews.c.id.not_in(_superseded(connection)))
+        # A study whose images were all moved to the one that they belong to is counted there.
+        .where(reviews.c.series_id.in_(select(series.c.id).where(series.c.study_id.in_(with_images))))
         .group_by(results.c.model, group)
         .order_by(func.max(reviews.c.signed_at).desc())
     )

@@ -271,6 +271,10 @@ def test_the_token_reads_the_whole_audit_trail(either_node):
     oldest = either_node.get("/api/audit", limit=5000)[-len(RECORDED["audit"]) :]
 
     assert as_recorded(oldest, RECORDED["audit"]) == RECORDED["audit"]
+    # Its entries are found by the patient of their job.
+    signed = next(each for each in oldest if each["action"] == "signed off")
+    job = either_node.get(f"/api/jobs/{signed['job_id']}")
+    assert signed in either_node.get("/api/audit", patient=job["patient_id"], limit=5000)
 
 
 def test_the_models_record_counts_the_signed_cases(node_on_postgresql):

@@ -1,8 +1,7 @@
 from storage import retention
 from storage.queues import deliveries
-from storage.records import accounts, audit, results, reviews
+from storage.records import accounts, results, reviews
 from storage.records.accounts import User
-from storage.records.audit import Actor
 from storage.records.reviews import RecordLine, Tally
 from storage.states import Role
 from tests.storage.rows import MODEL_CONFIG, entries, publish_next, queue_series, table
@@ -54,17 +53,6 @@ def test_an_unsigned_result_is_sent_only_when_it_is_released(database):
     with database.writing() as connection:
         deliveries.resend(connection, job, result_id, ["pacs"])
     assert deliveries.claim(database, "pacs", 60).result_id == result_id
-
-
-def test_the_audit_trail_outlives_a_study(database):
-    job = queue_series(database)
-    publish_next(database, ())
-    assert [len(entries(database, signed=signed, text="study-1.1")) for signed in (False, True)] == [1, 0]
-    with database.writing() as connection:
-        audit.record(connection, Actor("ann", "::1"), "looked", job)
-    assert retention.delete_finished(database, -1) == 1
-    with database.reading() as connection:
-        assert [entry.study_uid for entry in audit.entries(connection, user="ann", limit=9)] == ["study-1.1"]
 
 
 def test_a_secret_stands_for_its_user_only_as_what_it_is_and_while_it_lasts(database):

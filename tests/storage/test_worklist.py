@@ -1,31 +1,32 @@
 from datetime import date
 
-from alembic import command
-from alembic.config import Config
-from sqlalchemy import JSON, MetaData
+from sqlalchemy import MetaData
 
 from storage import worklist
 from storage.records.studies import StudyTags
+from tests.storage.old_schema import insert_row, upgrade
 from tests.storage.rows import entries, publish_next, queue_series, table
 
 
 def test_a_name_is_found_as_it_is_typed_also_in_rows_that_were_stored_before_the_upgrade(empty_database):
     database = empty_database
-    _upgrade(database, "0002")
+    upgrade(database, "0002")
     stored = ("p-1 o'brien søren", "2 hoffmann adam", "3 smith-jones łucja", "4 o brien anna=山田 太郎")
     tables = MetaData()
     with database.writing() as connection:
         tables.reflect(connection)
         for number, words in enumerate(stored, 1):
-            _insert(connection, tables.tables["studies"], id=number, study_uid=f"9.{number}")
+            insert_row(connection, tables.tables["studies"], id=number, study_uid=f"9.{number}")
             row = {"series_uid": str(number), "patient_words": words, "accession": f"Ct-{number * 1111}"}
-            _insert(connection, tables.tables["series"], id=number, study_id=number, choice="skipped", **row)
+            insert_row(
+                connection, tables.tables["series"], id=number, study_id=number, choice="skipped", **row
+            )
         for detail in (
             "6, no_findings: 0 lesions",
             "7, findings: 1 lesions, see notes",
             "8, not_analysed: no spine",
         ):
-            _insert(connection, tables.tables["events"], series_id=1, kind="result", detail=detail)
+            insert_row(connection, tables.tables["events"], series_id=1, kind="result", detail=detail)
     database.migrate()
 
     for text, found in {
@@ -51,20 +52,6 @@ def test_a_name_is_found_as_it_is_typed_also_in_rows_that_were_stored_before_the
         "result 7: 1 lesion, see notes",
         "result 8: not analysed: no spine",
     ]
-
-
-def _upgrade(database, revision):
-    config = Config()
-    config.set_main_option("script_location", "storage:migrations")
-    with database.writing() as connection:
-        config.attributes["connection"] = connection
-        command.upgrade(config, revision)
-
-
-def _insert(connection, into, **values):
-    required = (each for each in into.c if not each.nullable and each.name != "id")
-    blank = {each.name: [] if isinstance(each.type, JSON) else each.type.python_type() for each in required}
-    connection.execute(into.insert().values(blank | values))
 
 
 def test_studies_are_paged_whole(database):

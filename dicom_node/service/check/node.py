@@ -14,6 +14,7 @@ from dicom_node.service.agreement.shared_settings import SharedSettings, shared_
 from dicom_node.service.check.archives import check_archives
 from dicom_node.service.check.database import check_database
 from dicom_node.service.check.files import check_disk, check_set_aside, check_store
+from dicom_node.service.check.openid import check_openid
 from dicom_node.service.check.peers import check_peers
 from dicom_node.service.check.result import CheckResult, Grade
 from dicom_node.service.check.syslog import check_syslog
@@ -45,6 +46,8 @@ def check_node(settings: Settings, *, verify: bool = False) -> Iterator[CheckRes
         yield from _check_work(settings, stores, shared_settings(settings, model), verify=verify)
     yield from check_peers(settings)
     yield from check_archives(settings)
+    if settings.openid:
+        yield check_openid(settings.openid)
 
 
 def _check_work(

@@ -1,4 +1,4 @@
-"""Deleting all that a node holds of a patient, but the audit trail. The node may run meanwhile."""
+"""Deleting all that a node holds of a patient. The node may run meanwhile."""
 
 import time
 from collections.abc import Mapping
@@ -21,6 +21,7 @@ from storage.files import trash
 from storage.files.inbox_entries import LossNote, parse_entry
 from storage.records import audit
 from storage.records.audit import Actor
+from storage.records.studies import StudyTags
 
 BUILD_WAIT_S = 120.0
 """How long to wait for a worker that is writing one of the patient's results."""
@@ -35,6 +36,8 @@ class Report:
     results: int = 0
     requests: int = 0
     """Pulls and fetches."""
+    audit_entries: int = 0
+    """Those in which the patient was blanked."""
     destinations: set[str] = field(default_factory=set)
     left: list[str] = field(default_factory=list)
     """What could not be deleted."""
@@ -42,9 +45,17 @@ class Report:
     """Where copies may be that this command can neither find nor rule out."""
 
     @property
+    def found_any(self) -> bool:
+        return bool(self.objects or self.requests or self.audit_entries)
+
+    @property
     def counts(self) -> str:
-        requests = f", and {self.requests:,} requests to archives" if self.requests else ""
-        return f"{self.objects:,} objects and {self.results:,} results in {self.studies:,} studies{requests}"
+        counts = f"{self.objects:,} objects and {self.results:,} results in {self.studies:,} studies"
+        if self.requests:
+            counts += f", and {self.requests:,} requests to archives"
+        if self.audit_entries:
+            counts += f", and the patient's details in {self.audit_entries:,} audit entries"
+        return counts
 
 
 def erase(stores: Stores, holdings: Holdings, actor: Actor) -> Report:
@@ -79,7 +90,8 @@ def _delete_rows_and_entries(
         erasure.delete_losses(connection, study_uids, unreadable_names)
         _delete_requests(connection, holdings, study_uids, report)
         _delete_loose_files(stores, connection, holdings, report)
-        if report.objects or report.requests:
+        report.audit_entries = audit.forget_patient(connection, holdings.patient.id, study_uids)
+        if report.found_any:
             # The patient's ID is left out: the entries for the studies say whose they were.
             audit.record(connection, actor, "erased a patient", detail=report.counts)
         trash.retry_refused(connection)
@@ -95,7 +107,9 @@ def _delete_rows(
     series_ids = []
     for study_id, study_uid in studies.items():
         if deleted := erasure.delete_instances(connection, study_id, doomed):
-            audit.record(connection, actor, "erased a study", deleted.series_ids[0], study_uid=study_uid)
+            audit.record(
+                connection, actor, "erased a study", deleted.series_ids[0], study=StudyTags(study_uid)
+            )
             series_ids += deleted.series_ids
             report.studies += 1
             report.results += deleted.results

@@ -18,6 +18,7 @@ from dicom_node.runtime.stores import Stores
 from dicom_node.service.maintenance import Refused
 from storage import erasure
 from storage.files.inbox_entries import Arrival, parse_entry
+from storage.records import audit
 
 _HEADER_BYTES = 2**20
 # In little endian, with or without the VR. The value is at most 64 characters, of up to four bytes.
@@ -61,6 +62,8 @@ class Holdings:
     found: list[Found]
     other_issuers: list[str]
     """Those under which the same ID is another patient's."""
+    audit_entries: int
+    """How many have the ID. They outlive the images."""
 
 
 def survey(stores: Stores, patient_id: str, issuer: str | None) -> Holdings:
@@ -77,7 +80,9 @@ def survey(stores: Stores, patient_id: str, issuer: str | None) -> Holdings:
         raise Refused(f"that ID has several issuers, and so may be several patients'. Choose with {choices}")
     patient = Patient(patient_id, (issuers or [""])[0] if issuer is None else issuer.strip())
     own = [each for each in found if patient.is_named_by(each.who)]
-    return Holdings(patient, own, [each for each in issuers if each != patient.issuer])
+    with stores.database.reading() as connection:
+        audit_entries = audit.count_naming(connection, patient_id)
+    return Holdings(patient, own, [each for each in issuers if each != patient.issuer], audit_entries)
 
 
 def instances_of(patient: Patient, rows: Sequence[Row], unreadable: Collection[str]) -> list[Row]:

@@ -20,6 +20,7 @@ _LONGEST_DETAIL = 1000
 _SAFE_DETAILS = frozenset(
     {
         *("added a user", "changed a user", "made a token", "revoked a token"),
+        *("logged in", audit.FAILED_LOGIN),
         *("resent", "cancelled", "erased a patient", "made a backup", "restored a backup"),
     }
 )
@@ -59,4 +60,4 @@ def _message(entry: AuditEntry, server: SyslogSettings) -> bytes:
     if server.patient_data or entry.action in _SAFE_DETAILS:
         fields["detail"] = entry.detail[:_LONGEST_DETAIL]
     text = json.dumps({name: value for name, value in fields.items() if value})
-    return syslog.message(entry.at, text, warning=entry.action == "failed to log in")
+    return syslog.message(entry.at, text, warning=entry.action in audit.REFUSALS)

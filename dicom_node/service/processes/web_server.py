@@ -23,11 +23,9 @@ log = structlog.get_logger()
 _START_S = 5.0
 
 
-def run(process: Process) -> None:
-    settings, listener = process.settings, process.listener()
-    console = Console(settings, open_stores(settings), process.process_statuses)
+def server_config(console: Console) -> uvicorn.Config:
     # An access log would hold the patients that were searched for.
-    config = uvicorn.Config(
+    return uvicorn.Config(
         build_app(console),
         log_config=None,
         access_log=False,
@@ -36,6 +34,12 @@ def run(process: Process) -> None:
         server_header=False,
         timeout_graceful_shutdown=2,
     )
+
+
+def run(process: Process) -> None:
+    settings, listener = process.settings, process.listener()
+    console = Console(settings, open_stores(settings), process.process_statuses)
+    config = server_config(console)
     config.load()
     config.ssl = web_tls_context(settings.web)
     # A request that comes while the node starts waits in the port's backlog, as an association does.
@@ -64,5 +68,5 @@ def _log_how_to_log_in(console: Console, url: str) -> None:
     settings = console.settings
     where = "--config FILE" if settings.database else f"--data {shlex.quote(str(settings.data.resolve()))}"
     with suppress(SQLAlchemyError), console.database.reading() as connection:
-        if not accounts.all_users(connection):
+        if not settings.openid and not accounts.all_users(connection):
             log.info("nobody can log in yet", run=f"spinecad users add NAME --role administrator {where}")

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 router = APIRouter(tags=["uploads"])
 
 _MAX_LISTED = 20
-_FILE = {"schema": {"type": "string", "format": "binary"}}
+_FILE = {"type": "string", "format": "binary"}
+_FORM = {"type": "object", "properties": {"files": {"type": "array", "items": _FILE}}, "required": ["files"]}
 
 
 def _request_body(*media_types: str) -> dict[str, Any]:
-    return {"requestBody": {"required": True, "content": dict.fromkeys(media_types, _FILE)}}
+    content = {each: {"schema": _FORM if each == "multipart/form-data" else _FILE} for each in media_types}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 @router.post(
@@ -79,6 +81,7 @@ async def _receive(
     request: Request, console: Console, caller: Caller, study_uid: str | None = None
 ) -> "UploadOutcome":
     # Imported here, so that the port answers before pydicom has loaded.
+    from dicom_node.intake.entry_contents import study_tags
     from dicom_node.intake.uploads import BadUpload, TooLarge, UploadLimits, store_upload
     from dicom_node.web.api.upload_body import save_body
 
@@ -87,11 +90,8 @@ async def _receive(
 
     def take(parts: list[UploadedFile]) -> "UploadOutcome":
         outcome = store_upload(parts, inbox, limits, sender=f"upload:{caller.user.name}", study_uid=study_uid)
-        studies = ", ".join(sorted({header.study_uid for header in outcome.taken})[:_MAX_LISTED])
         with console.database.writing() as connection:
-            audit.record(
-                connection, caller.actor, "uploaded", detail=f"{len(outcome.taken)} objects {studies}"
-            )
+            audit.record_upload(connection, caller.actor, map(study_tags, outcome.taken))
         return outcome
 
     scratch = TemporaryDirectory(dir=console.stores.scratch)

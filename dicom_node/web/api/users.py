@@ -1,26 +1,19 @@
-"""API routes for users, tokens and the audit trail."""
+"""API routes for users and tokens."""
 
-from collections.abc import Iterator
-from dataclasses import astuple
 from typing import Annotated
 
-from fastapi import APIRouter, Body, HTTPException, Query, Response
+from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel, Field
 
-from dicom_node.web.api.csv_export import csv_response
-from dicom_node.web.api.jobs import MAX_ID, EmptyAsNone
+from dicom_node.web.api.jobs import EmptyAsNone
 from dicom_node.web.auth import account_rules
 from dicom_node.web.caller import Administrator, LoggedIn
 from dicom_node.web.console import TheConsole
-from storage.clock import iso
-from storage.records import accounts, audit
+from storage.records import accounts
 from storage.records.accounts import Token, User
-from storage.records.audit import AuditEntry
 from storage.states import Role
 
 router = APIRouter(prefix="/api", tags=["users"])
-
-Number = Annotated[int, Field(ge=1, le=MAX_ID)]
 
 
 class NewUser(BaseModel):
@@ -42,13 +35,6 @@ class NewToken(BaseModel):
     days: Annotated[Annotated[int, Field(ge=1, le=3650)] | None, EmptyAsNone] = None
 
 
-class AuditFilter(BaseModel):
-    user: str = Field(default="", max_length=200)
-    job: Annotated[Number | None, EmptyAsNone] = None
-    before: Annotated[Number | None, Field(description="The last ID of the previous page.")] = None
-    limit: int = Field(default=100, ge=1, le=5000)
-
-
 @router.get("/users")
 def list_users(_: Administrator, console: TheConsole) -> list[User]:
     with console.database.reading() as connection:
@@ -66,7 +52,10 @@ def add_user(caller: Administrator, console: TheConsole, new: NewUser) -> User:
 
 @router.patch("/users/{name}")
 def change_user(caller: Administrator, console: TheConsole, name: str, change: UserChange) -> User:
-    """Change a user. Users are disabled, never deleted, so a name in the audit trail means one person."""
+    """Change the fields given. A new password ends the user's sessions and tokens, and lifts a lockout.
+
+    Users are disabled, never deleted, so a name in the audit trail means one person.
+    """
     if account_rules.user_name(name) == caller.user.name and (
         change.enabled is False or change.role is Role.READER or change.password
     ):
@@ -83,11 +72,11 @@ def change_user(caller: Administrator, console: TheConsole, name: str, change: U
 def change_password(
     caller: LoggedIn, console: TheConsole, old: Annotated[str, Body()], new: Annotated[str, Body()]
 ) -> None:
-    """Change one's own password, which ends all of one's sessions."""
+    """Change one's own password, which ends all of one's sessions. Tokens stay."""
     console.logins.check(caller.user.name, old, caller.actor.address)
     password_hash = account_rules.hash_password(new)
     with console.database.writing() as connection:
-        account_rules.change_user(connection, caller.actor, caller.user.name, password_hash=password_hash)
+        account_rules.change_own_password(connection, caller.actor, password_hash)
 
 
 @router.get("/tokens")
@@ -102,8 +91,11 @@ def add_token(caller: LoggedIn, console: TheConsole, new: NewToken) -> dict[str,
     """Make a token, which is shown only once. This needs a login, or a token could prolong its own life."""
     if caller.session is None:
         raise HTTPException(403, "log in to make a token, or use `spinecad tokens add`")
+    hospital_days = console.settings.openid.token_days if console.settings.openid else 0
     with console.database.writing() as connection:
-        token = account_rules.add_token(connection, caller.actor, caller.user.name, new.label, new.days)
+        token = account_rules.add_token(
+            connection, caller.actor, caller.user.name, new.label, new.days, hospital_days=hospital_days
+        )
     return {"token": token}
 
 
@@ -112,30 +104,3 @@ def revoke_token(caller: LoggedIn, console: TheConsole, token_id: int) -> None:
     with console.database.writing() as connection:
         owner = None if caller.is_administrator else caller.user.name
         account_rules.revoke_token(connection, caller.actor, token_id, of=owner)
-
-
-@router.get("/audit")
-def list_audit(
-    _: Administrator, console: TheConsole, wanted: Annotated[AuditFilter, Query()]
-) -> list[AuditEntry]:
-    """Who saw and changed what, newest first."""
-    with console.database.reading() as connection:
-        user = account_rules.user_name(wanted.user)
-        return audit.entries(
-            connection, user=user, job_id=wanted.job, before=wanted.before, limit=wanted.limit
-        )
-
-
-@router.get("/audit.csv")
-def export_audit(
-    caller: Administrator, console: TheConsole, wanted: Annotated[AuditFilter, Query()]
-) -> Response:
-    """Export every entry that matches, as CSV."""
-
-    def rows() -> Iterator[tuple[object, ...]]:
-        page = wanted.model_copy(update={"limit": 5000})
-        while found := list_audit(caller, console, page):
-            yield from ((entry.id, iso(entry.at), *astuple(entry)[2:]) for entry in found)
-            page = page.model_copy(update={"before": found[-1].id})
-
-    return csv_response("audit", list(AuditEntry.__annotations__), rows())

@@ -1,4 +1,4 @@
-"""Records in the audit trail who viewed what. A repeated view is recorded once in ten minutes."""
+"""Records in the audit trail who viewed or was refused what. A repeat is recorded once in ten minutes."""
 
 import threading
 import time

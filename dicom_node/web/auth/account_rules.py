@@ -3,6 +3,7 @@
 import re
 import threading
 import unicodedata
+from dataclasses import replace
 from functools import cache
 
 from argon2 import PasswordHasher
@@ -12,9 +13,12 @@ from sqlalchemy import Connection
 from storage.records import accounts, audit
 from storage.records.accounts import User
 from storage.records.audit import Actor
+from storage.records.events import counted
 from storage.states import Role
 
 PASSWORD_LENGTHS = range(12, 1025)
+LONGEST_NAME = 48
+LONGEST_FULL_NAME_BYTES = 63
 _DAY_S = 24 * 3600.0
 
 _hasher = PasswordHasher()
@@ -44,7 +48,7 @@ def verify_password(password_hash: str | None, password: str) -> bool:
             _hasher.verify(password_hash or _dummy_hash(), unicodedata.normalize("NFKC", password))
         except VerificationError:
             return False
-    return password_hash is not None
+    return bool(password_hash)
 
 
 @cache
@@ -56,14 +60,20 @@ def add_user(
     connection: Connection, actor: Actor, name: str, full_name: str, role: Role, password_hash: str
 ) -> User:
     name = user_name(name)
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._@-]{0,47}", name):
-        raise AccountError(f"a user name is up to 48 letters, digits and . _ @ -, not {name!r}")
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._@-]*", name) or len(name) > LONGEST_NAME:
+        raise AccountError(f"a user name is up to {LONGEST_NAME} letters, digits and . _ @ -, not {name!r}")
     if accounts.find_user(connection, name):
         raise AccountError(f"there is already a user named {name}")
     user = User(name, _full_name(full_name or name), role, enabled=True)
-    accounts.add_user(connection, user, password_hash)
-    audit.record(connection, actor, "added a user", detail=f"{name}, {role}")
+    store_user(connection, actor, user, password_hash)
     return user
+
+
+def store_user(
+    connection: Connection, actor: Actor, user: User, password_hash: str = "", subject: str | None = None
+) -> None:
+    accounts.add_user(connection, user, password_hash, subject)
+    audit.record(connection, actor, "added a user", detail=f'{user.name}, "{user.full_name}", {user.role}')
 
 
 def change_user(
@@ -76,39 +86,88 @@ def change_user(
     enabled: bool | None = None,
     password_hash: str | None = None,
 ) -> User:
-    """Change the fields given. A new password ends the user's sessions; disabling also revokes tokens."""
-    name = _existing(connection, name).name
-    changes = {"full_name": full_name and _full_name(full_name), "role": role, "enabled": enabled}
-    changes = {key: value for key, value in changes.items() if value not in (None, "")}
-    summary = [f"{key.replace('_', ' ')} {value}" for key, value in changes.items()]
+    """Change the fields given. Resetting the password, or disabling, ends the user's sessions and tokens."""
+    user = _existing(connection, name)
+    if not (full_name or role or password_hash) and enabled is None:
+        raise AccountError("nothing to change was given")
+    new = replace(
+        user,
+        full_name=_full_name(full_name) if full_name else user.full_name,
+        role=role or user.role,
+        enabled=user.enabled if enabled is None else enabled,
+    )
+    if user.hospital_login and (password_hash or replace(new, enabled=user.enabled) != user):
+        raise AccountError(f"the hospital login decides the name, role and password of {user.name}")
+    store_changes(connection, actor, user, new, password_hash)
+    return new
+
+
+def store_changes(
+    connection: Connection, actor: Actor, old: User, new: User, password_hash: str | None = None
+) -> None:
+    """Write only what differs, so that another's change to another field stands, and record it."""
+    changes: dict[str, object] = {key: value for key, value in vars(new).items() if value != vars(old)[key]}
+    said = []
+    if "full_name" in changes:
+        said.append(f'full name from "{old.full_name}" to "{new.full_name}"')
+    if "role" in changes:
+        said.append(f"role from {old.role} to {new.role}")
+    if "enabled" in changes:
+        said.append("enabled" if new.enabled else "disabled")
     if password_hash:
         changes["password_hash"] = password_hash
-        summary.append("new password")
+        said.append("password reset")
     if not changes:
-        raise AccountError("nothing to change was given")
-    accounts.change_user(connection, name, **changes)
-    if password_hash or enabled is False:
-        accounts.revoke_all(connection, name, "session")
-    if enabled is False:
-        accounts.revoke_all(connection, name, "token")
-    audit.record(connection, actor, "changed a user", detail=f"{name}: {', '.join(summary)}")
-    return _existing(connection, name)
+        return
+    accounts.change_user(connection, old.name, **changes)
+    if password_hash or not new.enabled:
+        said += end_access(connection, old.name)
+    audit.record(connection, actor, "changed a user", detail=f"{old.name}: {', '.join(said)}")
 
 
-def add_token(connection: Connection, actor: Actor, name: str, label: str, days: float | None) -> str:
+def end_access(connection: Connection, name: str) -> list[str]:
+    """End a user's sessions and tokens. Returns the words for the audit trail, if there were tokens."""
+    accounts.revoke_all(connection, name, "session")
+    tokens = accounts.revoke_all(connection, name, "token")
+    return [f"{counted(tokens, 'token')} revoked"] if tokens else []
+
+
+def change_own_password(connection: Connection, actor: Actor, password_hash: str) -> None:
+    """Unlike a reset, this leaves the user's tokens: the old password was shown."""
+    accounts.change_user(connection, actor.name, password_hash=password_hash)
+    accounts.revoke_all(connection, actor.name, "session")
+    audit.record(connection, actor, "changed a user", detail=f"{actor.name}: own password changed")
+
+
+def add_token(
+    connection: Connection,
+    actor: Actor,
+    name: str,
+    label: str,
+    days: int | None,
+    *,
+    hospital_days: int = 0,
+) -> str:
+    """`hospital_days` is the longest life of a token of a user of the hospital login."""
     user = _existing(connection, name)
     if not user.enabled:
         raise AccountError(f"{user.name} is disabled")
-    audit.record(connection, actor, "made a token", detail=f"{label}, for {user.name}")
+    # The provider is asked only at a login, so a token must not long outlast a user who has left.
+    if user.hospital_login and not (days and days <= hospital_days):
+        limit = f"lasts at most {counted(hospital_days, 'day')}" if hospital_days else "cannot be made here"
+        raise AccountError(f"a token of a user of the hospital login {limit}: give the script a local user")
+    life = f"for {counted(days, 'day')}" if days else "until revoked"
+    audit.record(connection, actor, "made a token", detail=f'"{label}" of {user.name}, {life}')
     return accounts.issue(connection, user.name, "token", days and days * _DAY_S, label)
 
 
 def revoke_token(connection: Connection, actor: Actor, token_id: int, *, of: str | None = None) -> None:
     """Revoke a token. If `of` names a user, the token must belong to that user."""
-    if token_id not in {token.id for token in accounts.tokens(connection, of)}:
+    token = next((each for each in accounts.tokens(connection, of) if each.id == token_id), None)
+    if token is None:
         raise AccountError(f"there is no token {token_id}")
     accounts.revoke_token(connection, token_id)
-    audit.record(connection, actor, "revoked a token", detail=str(token_id))
+    audit.record(connection, actor, "revoked a token", detail=f'{token_id}, "{token.label}" of {token.user}')
 
 
 def _existing(connection: Connection, name: str) -> User:
@@ -120,6 +179,9 @@ def _existing(connection: Connection, name: str) -> User:
 def _full_name(typed: str) -> str:
     # It goes into reports as a DICOM person name (PS3.5 6.2).
     name = " ".join(typed.split())
-    if not 1 <= len(name.encode()) <= 63 or not name.isprintable() or re.search(r"[\\=]", name):
-        raise AccountError("a full name is up to 63 bytes of text, with no backslash or equals sign")
+    fits = 1 <= len(name.encode()) <= LONGEST_FULL_NAME_BYTES
+    if not fits or not name.isprintable() or re.search(r"[\\=]", name):
+        raise AccountError(
+            f"a full name is up to {LONGEST_FULL_NAME_BYTES} bytes of text, with no backslash or equals sign"
+        )
     return name

@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import JSONResponse
 
-from dicom_node.web.api import reviews, users
+from dicom_node.web.api import audit, reviews, users
 from dicom_node.web.caller import Administrator, LoggedIn
 from dicom_node.web.console import TheConsole
 from dicom_node.web.monitoring.status import node_status
 from dicom_node.web.pages.rendering import render
+from storage.records.audit import REFUSALS, held_jobs
 from storage.states import Role
 
 router = APIRouter(include_in_schema=False)
@@ -24,22 +25,28 @@ def record(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
 
 @router.get("/account")
 def account(request: Request, caller: LoggedIn, console: TheConsole) -> Response:
-    return render(request, "account", tokens=users.list_tokens(caller, console))
+    token_days: list[int | None] = [30, 365, None]
+    if caller.user.hospital_login and (openid := console.settings.openid):
+        token_days = [openid.token_days] if openid.token_days else []
+    return render(request, "account", tokens=users.list_tokens(caller, console), token_days=token_days)
 
 
 @router.get("/users")
-def user_list(request: Request, caller: Administrator, console: TheConsole) -> Response:
+def open_users_page(request: Request, caller: Administrator, console: TheConsole) -> Response:
     return render(request, "users", users=users.list_users(caller, console), roles=list(Role))
 
 
 @router.get("/audit")
-def trail(
+def open_audit_page(
     request: Request,
     caller: Administrator,
     console: TheConsole,
-    wanted: Annotated[users.AuditFilter, Query()],
+    wanted: Annotated[audit.AuditFilter, Query()],
 ) -> Response:
-    return render(request, "audit", entries=users.list_audit(caller, console, wanted), wanted=wanted)
+    entries = audit.list_audit(caller, console, wanted)
+    with console.database.reading() as connection:
+        held = held_jobs(connection, entries)
+    return render(request, "audit", entries=entries, wanted=wanted, held_jobs=held, refusals=REFUSALS)
 
 
 @router.get("/docs")

@@ -35,6 +35,7 @@ _templates.filters |= {
     "sender": _sender,
     "day": written_date,
     "moment": _moment,
+    "time_zone": lambda at: time.strftime("%Z", time.localtime(at)),
     "thousands": "{:,}".format,
     "sentence": lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
 }

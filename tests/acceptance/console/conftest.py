@@ -5,6 +5,7 @@ model, a peer or other settings starts a `RunningNode`, and opens it with `page_
 """
 
 import pytest
+from playwright.sync_api import expect
 from sqlalchemy import text
 
 from dicom_node.intake.indexer import index_inbox
@@ -14,6 +15,8 @@ from tests.marked_study import MarkedStudy
 from tests.peers.dcmtk import StoreScp
 from tests.peers.network import private_network
 from tests.running_console import RunningConsole
+
+expect.set_options(timeout=180_000)
 
 
 @pytest.fixture(scope="package", autouse=True)

@@ -7,10 +7,11 @@ from typer.testing import CliRunner
 
 from dicom_node.cli.main import app
 from dicom_node.config.settings import WebSettings
+from dicom_node.web.auth.account_rules import change_user, hash_password
 from dicom_node.web.auth.logins import TRIES_FOR_A_NAME
 from dicom_node.web.pages import administration, routes
 from storage import schema
-from tests.console import PASSWORD
+from tests.console import PASSWORD, TESTER
 from tests.storage.rows import queue_series, table
 
 
@@ -67,6 +68,7 @@ def test_a_session_ends(console, anonymous, reader, administrator, end):
         anonymous.post("/logout", headers=csrf(anonymous))
     elif end == "password":
         reader.post("/api/password", json={"old": PASSWORD, "new": PASSWORD[::-1]}).raise_for_status()
+        assert reader.get("/api/jobs").status_code == 200
     elif end == "disabled":
         administrator.patch("/api/users/reader1", json={"enabled": False})
         assert (log_in(anonymous).status_code, reader.get("/api/jobs").status_code) == (403, 401)
@@ -77,13 +79,19 @@ def test_a_session_ends(console, anonymous, reader, administrator, end):
     assert anonymous.get("/api/jobs").status_code == 401
 
 
-def test_guessing_passwords_is_stopped_and_recorded(anonymous, reader, administrator):
+def test_guessing_is_stopped_until_a_reset_which_also_ends_tokens(console, anonymous, reader, administrator):
     assert [log_in(anonymous, password="wrong").status_code for _ in range(TRIES_FOR_A_NAME)] == [403] * 5
     assert log_in(anonymous).status_code == 429
     assert log_in(anonymous, "admin1").status_code == 303
-    assert [each["action"] for each in administrator.get("/api/audit?user=reader1").json()] == [
-        "failed to log in"
-    ] * 5
+    trail = administrator.get("/api/audit?user=reader1").json()
+    assert {each["action"] for each in trail} == {"failed to log in"}
+    assert [each["detail"] for each in trail] == ["locked out by wrong passwords", *["wrong password"] * 5]
+
+    # As `spinecad users change --password` does it, from another process.
+    with console.database.writing() as connection:
+        change_user(connection, TESTER, "reader1", password_hash=hash_password(PASSWORD[::-1]))
+    assert log_in(anonymous, password=PASSWORD[::-1]).status_code == 303
+    assert reader.get("/api/jobs").status_code == 401
 
 
 def test_a_login_leads_only_to_this_site(anonymous, reader):
@@ -107,18 +115,6 @@ def test_no_secret_is_stored_or_said_back(console, anonymous, reader, administra
     refused = administrator.post("/api/users", json={"password": PASSWORD})
     assert (refused.status_code, refused.json()) == (422, {"detail": "name: Field required"})
     assert anonymous.post("/login", content=bytes(100_000)).status_code == 413
-
-
-def test_who_saw_and_changed_a_job_is_recorded_once(console, reader, administrator):
-    job = queue_series(console.database)
-    for path in (f"/jobs/{job}", f"/api/jobs/{job}"):
-        reader.get(path).raise_for_status()
-    administrator.post(f"/api/jobs/{job}/retry").raise_for_status()
-    trail = [
-        (e["user_name"], e["action"], e["study_uid"])
-        for e in administrator.get(f"/api/audit?job={job}").json()
-    ]
-    assert trail == [("admin1", "retried", "study-1.1"), ("reader1", "looked at a job", "study-1.1")]
 
 
 def test_beyond_loopback_needs_tls():

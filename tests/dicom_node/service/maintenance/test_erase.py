@@ -16,6 +16,7 @@ from storage import database, schema
 from storage.files import trash
 from storage.queues import builds, fetches, jobs, prior_queries, pulls
 from storage.queues.leases import LeaseLost
+from storage.records import audit
 from tests.dicom_node.planning.bench import INCOMPLETE_S
 from tests.dicom_node.service.maintenance.site import Site, traces
 from tests.storage.rows import MODEL_CONFIG, entries, table
@@ -129,6 +130,24 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
     again = site.run("erase", "--patient", ID)
     assert again.exit_code == 0 and "holds no images" in again.stdout
     assert table(site.database, "audit") == trail
+
+
+def test_the_audit_trail_forgets_a_patient_whose_images_retention_has_deleted(site, tmp_path):
+    for name, patient in (("theirs", {}), ("other", OTHER)):
+        site.send(tiny_series(tmp_path / name, **patient).files)
+    with site.database.writing() as connection:
+        for job in (1, 2):
+            audit.record(connection, audit.Actor("ann", "::1"), "looked at a job", job)
+        connection.execute(schema.studies.delete())
+    assert "1 audit entries name this ID" in site.run("erase", "--patient", ID, "--dry-run").stdout
+    assert "details in 1 audit entries" in site.run("erase", "--patient", ID).stdout
+    trail = table(site.database, "audit")
+    assert [(row.action, row.patient_id, bool(row.study_uid)) for row in trail] == [
+        ("looked at a job", "", True),
+        ("looked at a job", OTHER["PatientID"], True),
+        ("erased a patient", "", False),
+    ]
+    assert not [each for each in IDENTIFIERS if each.lower() in repr(trail).lower()]
 
 
 def test_the_id_must_be_exact_and_issuers_are_told_apart(site, tmp_path):
