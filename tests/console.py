@@ -124,8 +124,7 @@ def log_in(page, name, password=PASSWORD):
 
 
 def await_slices(page):
-    page.wait_for_selector("#axial[aria-busy=false]")
-    page.wait_for_selector("#sagittal[aria-busy=false]")
+    page.wait_for_selector("main:not(:has(.view[aria-busy=true]))")
 
 
 def drop(page, folder):

@@ -28,15 +28,19 @@ def _region(level):
 
 
 class MarkedStudy(Bench):
+    radius_mm = 8
+    """Of the lesions that the next analysis finds."""
+
     def __init__(self, folder, data=None, **settings):
         super().__init__(data or folder / "data", **settings)
         self._folder, self._found = folder, {}
         self._study = {"StudyInstanceUID": generate_uid(), "FrameOfReferenceUID": generate_uid()}
 
-    def add_series(self, range_mm, lesions=(), *, hu=500, diffuse=(), attributes=(), **findings):
+    def add_series(self, range_mm, lesions=(), *, hu=500, diffuse=(), attributes=(), late=0, **findings):
         """Send a series in which the worker will find a lesion at each of these levels.
 
-        At those of them that are also in `diffuse`, it stands for diffuse sclerosis.
+        At those of them that are also in `diffuse`, it stands for diffuse sclerosis. So many of the
+        lowest images as `late` says are not sent.
         """
         number, (low, high) = len(self._found) + 1, range_mm
         series = tiny_series(
@@ -47,7 +51,7 @@ class MarkedStudy(Bench):
             **{"SeriesNumber": number, **self._study, **dict(attributes)},
         )
         self._found[number] = lesions, hu, diffuse, findings
-        self.send(series.files)
+        self.send(series.files[late:])
         return series
 
     def work(self):
@@ -77,7 +81,8 @@ class MarkedStudy(Bench):
         levels, hu, diffuse, others = self._found[scan.source.dataset.SeriesNumber]
         volume, heights = scan.volume, scan.volume.geometry.heights_mm
         outlines = [
-            ball(volume, (int(np.searchsorted(heights, LEVELS[each])), 8, 8), 8, hu) for each in levels
+            ball(volume, (int(np.searchsorted(heights, LEVELS[each])), 8, 8), self.radius_mm, hu)
+            for each in levels
         ]
         in_view = [(level, z) for level, z in reversed(LEVELS.items()) if heights[0] < z < heights[-1]]
         found = findings_of(

@@ -1,154 +1,174 @@
-"""What a reader can do in a review. A change is refused unless it names the review's current version.
+"""Opening a review, and storing its steps. A step is refused unless it names the review's current version.
 
 A review belongs to a study's result, and is reached through any of that result's series.
 """
 
-import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 
 from sqlalchemy import Connection, Row
 
 from dicom_node.config.settings import Settings
+from dicom_node.results.document.findings_codec import Json
 from dicom_node.results.document.marks import Marks
-from dicom_node.results.document.result_document import ResultDocument, Verdict
+from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.inputs import ResultInput
-from dicom_node.results.stored import document_of
+from dicom_node.results.stored import LostFindings, document_of
+from dicom_node.review.carry_over import carried_over
+from dicom_node.review.changes import MarksChange
 from dicom_node.review.errors import ReviewError
-from dicom_node.review.helper_process import HelperProcess
-from dicom_node.review.scan_cache import cache_folder
-from dicom_node.review.state import Review, ReviewedSeries, version_of
+from dicom_node.review.scans import ReviewScans
+from dicom_node.review.sign_off import check_and_sign, refuse_repeats
+from dicom_node.review.state import Review, ReviewedSeries, told, version_of
 from dicom_node.runtime.stores import Stores
 from pipeline.findings import Outcome
-from pipeline.imaging.geometry import Point
-from storage.records import audit, events, instances, results, reviews, studies
+from storage.records import audit, events, results, review_steps, reviews, studies
 from storage.records.audit import Actor
+from storage.records.review_steps import Step
 
-_SCANNER_TAGS = ("Manufacturer", "ManufacturerModelName", "StationName")
+
+@dataclass(frozen=True)
+class StepRequest:
+    """Who takes a step, and on which version of which review."""
+
+    actor: Actor
+    reader: str
+    """The actor's full name."""
+    series_id: int
+    version: str
+    step_id: str = ""
 
 
 class ReviewActions:
     def __init__(self, settings: Settings, stores: Stores) -> None:
         self._settings, self._stores = settings, stores
-        self._helper = HelperProcess(settings)
+        self.scans = ReviewScans(settings, stores)
 
     def close(self) -> None:
-        self._helper.close()
+        self.scans.close()
 
     def open(self, series_id: int) -> Review:
+        """A review that nobody has begun starts from the work on the result that its own replaced."""
         with self._stores.database.reading() as connection:
             current, automatic, row = _rows(connection, series_id)
             # A signed result is made from the images of the result that was reviewed.
             inputs = ResultInput.model_validate(current.input).series
             listed = [(studies.get_series(connection, each.series_id), each.job_input) for each in inputs]
+            steps = review_steps.steps_of(connection, row.id) if row else ((), None)
+            earlier = None if row else _earlier_review(connection, automatic)
         document = _document(self._stores, automatic.id, automatic.folder)
         # By UID, since a result that a later analysis confirms may list its series in another order.
         places = {each.series_uid: at for at, each in enumerate(document.series)}
         listed.sort(key=lambda pair: places.get(pair[0].series_uid, 0))
         series = tuple(ReviewedSeries(each.id, each.description, used) for each, used in listed)
-        return Review(automatic, series, Marks.decode(document, row.draft if row else None), row)
+        review = Review(automatic, series, Marks.decode(document, row.draft if row else None), row, *steps)
+        if earlier is None:
+            return review
+        self._carry_over(earlier, review, series_id)
+        return self.open(series_id)
 
-    def decoded_folder(self, review: Review, series_id: int) -> Path:
-        """The folder of one of the review's scans. The series is decoded into it if it is not cached."""
-        if review.result.outcome == Outcome.NOT_ANALYSED:
-            raise ReviewError("this scan was not analysed, so there is nothing to show")
-        folder = cache_folder(self._stores.scratch, review.result.folder, series_id)
-        if not folder.exists():
-            at = review.index_of(series_id)
-            job_input, findings = review.series[at].job_input, review.document.series[at].findings
-            self._helper.call("dicom_tasks.decode_scan", self._settings, job_input, findings, folder)
-        os.utime(folder)
-        return folder
-
-    def prepare_for_clicks(self, review: Review, series_id: int) -> None:
-        self._helper.start("outlining_tasks.prepare_for_clicks", self.decoded_folder(review, series_id))
-
-    def judge(
-        self, actor: Actor, series_id: int, version: str, number: int, verdict: Verdict | None
-    ) -> Review:
-        review = self.open(series_id)
-        with self._changing(review, series_id, version) as connection:
-            if not 1 <= number <= len(review.marks.lesions):
-                raise ReviewError(f"there is no mark {number}")
-            audit.record(connection, actor, "judged a mark", series_id, f"{number}: {verdict or 'undecided'}")
-            return _save(connection, review, review.marks.with_verdict(number, verdict))
-
-    def add(self, actor: Actor, series_id: int, version: str, point_lps_mm: Point) -> tuple[Review, int]:
-        """Outline and accept the lesion at a point of this series. Returns the review and its number."""
-        review = self.open(series_id)
-        folder, at = self.decoded_folder(review, series_id), review.index_of(series_id)
-        lesion = self._helper.call("outlining_tasks.lesion_at", folder, point_lps_mm)
-        if prior := review.document.prior:
-            findings = review.document.series[at].findings
-            lesion = self._helper.call("outlining_tasks.compared", folder, findings, lesion, prior)
-        marks, number = review.marks.with_added(lesion, at)
-        with self._changing(review, series_id, version) as connection:
-            audit.record(connection, actor, "added a lesion", series_id, f"mark {number}")
-            return _save(connection, review, marks), number
-
-    def sign_off(self, actor: Actor, reader: str, series_id: int, version: str) -> Review:
-        """Record the sign-off, from which a worker makes the verified result. `reader` is a full name."""
-        review = self.open(series_id)
-        with self._changing(review, series_id, version) as connection:
-            if review.is_signed:
-                raise ReviewError(f"{review.signed_by} has already signed this off")
-            if undecided := review.marks.undecided:
-                numbers = ", ".join(str(each.number) for each in undecided)
-                raise ReviewError(f"these have no verdict yet: {numbers}")
-            images = [
-                image
-                for each in review.series
-                for image in instances.get_instances(connection, each.job_input.instance_ids)
-            ]
-            if any(image.lost for image in images):
-                raise ReviewError(
-                    "stored images are missing or damaged, so no signed result can be made: "
-                    "send the study again"
-                )
-            tally = review.marks.tally()
-            reviews.save_draft(connection, review.result, review.marks.encode())
-            reviews.sign(
-                connection,
-                review.result,
-                reader=reader,
-                organisation=self._settings.review.organisation or self._settings.ae_title,
-                scanner=_scanner(images),
-                month=time.strftime("%Y-%m"),
-                tally=tally,
+    def change(self, request: StepRequest, make: Callable[[Review], MarksChange]) -> Review:
+        """Take a step that one of `changes` makes. Slow work is done before the study is locked."""
+        review = self.open(request.series_id)
+        if _is_taken(review, request):
+            return review
+        change = make(review)
+        judged = [number for number, _ in change.marks.verdicts.items() - review.marks.verdicts.items()]
+        refuse_repeats(review, change.marks, [*judged, *filter(None, [change.number])])
+        before = review.marks.encode()
+        with self._locked(review, request) as connection:
+            audit.record(connection, request.actor, change.action, request.series_id, change.what)
+            step = _step(review, request, change.what, change.number)
+            # An undo passes over a step that changed nothing.
+            return _save(
+                connection, review, change.marks, step, None if change.marks.encode() == before else before
             )
-            summary = f"{tally.accepted} of {tally.reported} accepted, {tally.raised + tally.added} added"
-            if diffuse := len(review.document.findings.diffuse_lesions):
-                kept = len(review.marks.standing.findings.diffuse_lesions)
-                summary += f"; diffuse sclerosis accepted in {kept} of {diffuse} vertebrae"
+
+    def undo(self, request: StepRequest) -> Review:
+        """Take back the latest step that still stands, unless it is another reader's."""
+        review = self.open(request.series_id)
+        if _is_taken(review, request):
+            return review
+        last = review.last_standing
+        if last is None or review.row is None:
+            raise ReviewError("there is nothing to undo")
+        if last.user_name != request.actor.name:
+            raise ReviewError(f"the last step is not yours to undo: {told(last)}")
+        with self._locked(review, request) as connection:
+            marks = Marks.decode(review.document, review_steps.undo(connection, review.row.id, last))
+            audit.record(connection, request.actor, "undid a step", request.series_id, last.what)
+            return _save(connection, review, marks, _step(review, request, f"undid: {last.what}", last.mark))
+
+    def sign_off(self, request: StepRequest) -> Review:
+        review = self.open(request.series_id)
+        if _is_taken(review, request):
+            return review
+        organisation = self._settings.review.organisation or self._settings.ae_title
+        with self._locked(review, request) as connection:
+            saved = _save(connection, review, review.marks, _step(review, request, "signed off"))
+            summary = check_and_sign(connection, review, request.reader, organisation)
             for each in review.series:
-                events.record(connection, each.series_id, "signed off", f"by {actor.name}: {summary}")
-            audit.record(connection, actor, "signed off", series_id, f"result {review.result.id}: {summary}")
-            return replace(review, row=reviews.review_of(connection, review.result))
+                events.record(connection, each.series_id, "signed off", f"by {request.actor.name}: {summary}")
+            detail = f"result {review.result.id}: {summary}"
+            audit.record(connection, request.actor, "signed off", request.series_id, detail)
+            return replace(saved, row=reviews.review_of(connection, review.result))
+
+    def _carry_over(self, earlier: Row, review: Review, series_id: int) -> None:
+        try:
+            document = _document(self._stores, earlier.result_id, earlier.folder)
+        except LostFindings:
+            marks, notice = review.marks, "The review of the result that this one replaced cannot be read."
+        else:
+            marks, notice = carried_over(Marks.decode(document, earlier.draft), review, self.scans)
+        with self._stores.database.writing() as connection:
+            if _locked_version(connection, series_id) == review.version:
+                _save(connection, review, marks, Step(1, "", "", notice))
 
     @contextmanager
-    def _changing(self, review: Review, series_id: int, version: str) -> Iterator[Connection]:
+    def _locked(self, review: Review, request: StepRequest) -> Iterator[Connection]:
         """A transaction with the study locked, in which `review` is still the stored one."""
         with self._stores.database.writing() as connection:
-            studies.lock_series(connection, series_id)
-            _, automatic, row = _rows(connection, series_id)
-            if not version == review.version == version_of(automatic, row):
-                raise ReviewError(
-                    "the review was changed elsewhere, or the study was analysed again: look at it afresh"
-                )
-            yield connection
+            if _locked_version(connection, request.series_id) == review.version:
+                yield connection
+                return
+        raise ReviewError(self.open(request.series_id).changes_since(request.version))
+
+
+def _is_taken(review: Review, request: StepRequest) -> bool:
+    """Whether this very step was the last, so that only its answer was lost. Raises if it is out of date."""
+    if request.step_id and review.steps and review.steps[-1].step_id == request.step_id:
+        return True
+    if request.version != review.version:
+        raise ReviewError(review.changes_since(request.version))
+    return False
 
 
 def _rows(connection: Connection, series_id: int) -> tuple[Row, Row, Row | None]:
     """A series' current result, the automatic result that is reviewed, and the review if there is one."""
     current = results.result_of_series(connection, series_id)
     if current is None:
-        raise ReviewError(f"job {series_id} has no result to review")
+        raise ReviewError(f"job {series_id} has no result to review at present")
     row = reviews.review_of(connection, current)
     return current, results.get_result(connection, row.result_id) if row else current, row
+
+
+def _locked_version(connection: Connection, series_id: int) -> str:
+    studies.lock_series(connection, series_id)
+    return version_of(*_rows(connection, series_id)[1:])
+
+
+def _earlier_review(connection: Connection, result: Row) -> Row | None:
+    """The latest review of the same patient's earlier results. A corrected patient keeps the series."""
+    if result.outcome == Outcome.NOT_ANALYSED:
+        return None
+    now = ResultInput.model_validate(result.input)
+    for review in reviews.earlier_reviews(connection, result):
+        then = ResultInput.model_validate(review.input)
+        if then.patient_id == now.patient_id or then.images.keys() & now.images.keys():
+            return review
+    return None
 
 
 @lru_cache(maxsize=8)
@@ -157,13 +177,19 @@ def _document(stores: Stores, result_id: int, folder: str) -> ResultDocument:
     return document_of(stores, result_id)
 
 
-def _save(connection: Connection, review: Review, marks: Marks) -> Review:
+def _step(review: Review, request: StepRequest, what: str, mark: int | None = None) -> Step:
+    edit = review.row.edits + 1 if review.row else 1
+    return Step(edit, request.actor.name, request.reader, what, request.step_id, mark)
+
+
+def _save(
+    connection: Connection, review: Review, marks: Marks, step: Step, earlier_draft: Json | None = None
+) -> Review:
     changed = replace(review, marks=marks)
     unsent_changes = changed.signed_by is not None and not changed.is_signed
     reviews.save_draft(connection, review.result, marks.encode(), unsent_changes=unsent_changes)
-    return replace(changed, row=reviews.review_of(connection, review.result))
-
-
-def _scanner(images: list[Row]) -> str:
-    tags = images[0].header.get("tags", {}) if images else {}
-    return " ".join(filter(None, map(tags.get, _SCANNER_TAGS)))[:200] or "not named"
+    row = reviews.review_of(connection, review.result)
+    assert row is not None
+    review_steps.add(connection, row.id, step, earlier_draft)
+    steps, last_standing = review_steps.steps_of(connection, row.id)
+    return replace(changed, row=row, steps=steps, last_standing=last_standing)

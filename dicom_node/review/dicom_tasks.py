@@ -1,5 +1,6 @@
-"""The task of the helper process that reads DICOM."""
+"""The tasks of the helper process that decode a scan from DICOM, and draw its overview."""
 
+import os
 from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +12,7 @@ from dicom_node.reading.stored import LostImages, read_stored
 from dicom_node.results.pictures.overview import draw_overviews, frame_overview
 from dicom_node.results.source_images import SourceImages
 from dicom_node.review.errors import ReviewError
-from dicom_node.review.scan_cache import OVERVIEW_FILE, DecodedScan, evict_oldest, write_decoded
+from dicom_node.review.scan_cache import OVERVIEW_FILE, DecodedScan, evict_oldest, read_decoded, write_decoded
 from dicom_node.runtime.stores import Stores, open_stores
 from pipeline.findings import Findings
 
@@ -39,11 +40,18 @@ def decode_scan(settings: Settings, job_input: JobInput, anatomy: Findings, fold
         write_decoded(
             DecodedScan(scan.volume, [images.name(z) for z in range(len(images))], overview), staging
         )
-        (picture,) = draw_overviews(scan.volume, anatomy, [()], _OVERVIEW_SIZE)
-        picture.save(staging / OVERVIEW_FILE, compress_level=1)
+        redraw_overview(anatomy, staging / OVERVIEW_FILE)
         # Another node that shares the data folder may have decoded the same scan meanwhile.
         with suppress(OSError):
             staging.rename(folder)
+
+
+def redraw_overview(anatomy: Findings, path: Path) -> None:
+    """Draw the overview of the decoded scan in the folder of `path`."""
+    (picture,) = draw_overviews(read_decoded(path.parent).volume, anatomy, [()], _OVERVIEW_SIZE)
+    staging = path.with_suffix(f".{os.getpid()}")
+    picture.save(staging, "PNG", compress_level=1)
+    staging.replace(path)
 
 
 def _read(stores: Stores, job_input: JobInput) -> Scan:

@@ -14,6 +14,7 @@ from dicom_node.review.slices import Plane, shown_plane
 from pipeline.anatomy import NoSpine
 from pipeline.findings import Findings, Lesion
 from pipeline.imaging.geometry import Point
+from pipeline.imaging.volume import Outline
 from pipeline.lesions import mending
 from pipeline.lesions.from_click import ClickableScan, NoOutline
 
@@ -41,6 +42,11 @@ def _outlining(folder: Path) -> Iterator[ClickableScan]:
 def lesion_at(folder: Path, point_lps_mm: Point, candidates: Sequence[Lesion] = ()) -> Lesion:
     with _outlining(folder) as scan:
         return scan.lesion_at(point_lps_mm, candidates)
+
+
+def measured(folder: Path, outline: Outline, before: Lesion | None) -> Lesion:
+    with _outlining(folder) as scan:
+        return scan.measured(outline, before)
 
 
 def grown(folder: Path, lesion: Lesion) -> Lesion:

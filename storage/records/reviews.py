@@ -62,6 +62,19 @@ def review_of(connection: Connection, result: Row) -> Row | None:
     return connection.execute(select(reviews).where(either)).first()
 
 
+def earlier_reviews(connection: Connection, result: Row) -> list[Row]:
+    """The reviews of the study's earlier results that were analysed, latest first, with their inputs."""
+    study_id = select(series.c.study_id).where(series.c.id == result.series_id).correlate(None)
+    query = (
+        select(*reviews.c["result_id", "draft"], *results.c["folder", "input"])
+        .join_from(reviews, results, results.c.id == reviews.c.result_id)
+        .join(series, series.c.id == reviews.c.series_id)
+        .where(series.c.study_id == study_id.scalar_subquery())
+        .where(results.c.id < result.id, results.c.outcome != "not_analysed")
+    )
+    return list(connection.execute(query.order_by(results.c.id.desc())))
+
+
 def get_review(connection: Connection, review_id: int) -> Row:
     return connection.execute(select(reviews).filter_by(id=review_id)).one()
 

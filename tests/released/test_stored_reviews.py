@@ -4,7 +4,8 @@ import pytest
 from fastapi import HTTPException
 
 from dicom_node.config.settings import Settings
-from dicom_node.review.actions import ReviewActions
+from dicom_node.review import changes
+from dicom_node.review.actions import ReviewActions, StepRequest
 from dicom_node.runtime.stores import open_stores
 from dicom_node.web.api import findings_file
 from storage.records import results
@@ -32,7 +33,8 @@ def test_giving_a_verdict_again_leaves_a_review_signed(settings, stores):
     actions = ReviewActions(settings, stores)
     review = actions.open(SIGNED)
     assert review.is_signed
-    assert actions.judge(TESTER, SIGNED, review.version, 1, review.marks.verdicts[1]).is_signed
+    request = StepRequest(TESTER, "Tester", SIGNED, review.version)
+    assert actions.change(request, lambda it: changes.judged(it, 1, it.marks.verdicts[1])).is_signed
 
 
 def test_findings_that_were_cut_short_before_the_upgrade_are_not_served(stores):

@@ -77,8 +77,7 @@ def with_change(lesion: Lesion, change: Change) -> Lesion:
 
 def sign(document: ResultDocument, stored_marks: Json, sign_off: SignOff) -> ResultDocument:
     """The document that reports what the reader accepted. `stored_marks` is from `Marks.encode`."""
-    marks = Marks.decode(document, stored_marks)
-    signed = replace(document, added=marks.added, verdicts=dict(marks.verdicts), sign_off=sign_off)
+    signed = replace(Marks.decode(document, stored_marks).corrected, sign_off=sign_off)
     return with_tracking_uids(signed, [document])
 
 

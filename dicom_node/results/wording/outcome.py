@@ -11,7 +11,7 @@ from dicom_node.results.wording.change import (
 )
 from dicom_node.results.wording.coverage import not_examined, scope
 from dicom_node.results.wording.levels import covered_levels, diffuse_levels
-from dicom_node.results.wording.text import counted, listed, long_string, plain, sentence
+from dicom_node.results.wording.text import counted, listed, long_string, person_in_prose, sentence
 from pipeline.findings import Findings, Outcome
 
 DISCLAIMER = "Research use only, not for diagnosis. Lytic lesions are not assessed."
@@ -59,8 +59,9 @@ def revision_notice(result: Result) -> str | None:
 def sign_off_notice(result: Result) -> str | None:
     if result.sign_off is None:
         return None
-    family, *given = result.sign_off.reader.split("^")
-    return sentence(f"Signed off by {plain(' '.join([*given[:2], family]))}, {result.sign_off.organisation}")
+    return sentence(
+        f"Signed off by {person_in_prose(result.sign_off.reader)}, {result.sign_off.organisation}"
+    )
 
 
 def shortfalls(result: Result) -> list[str]:

@@ -34,6 +34,12 @@ def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def person_in_prose(name: str) -> str:
+    """A name of the form "Family^Given", or in plain words, as "Given Family"."""
+    family, *given = name.split("^")
+    return plain(" ".join([*given[:2], family]))
+
+
 def counted(count: int, noun: str) -> str:
     ending = "es" if noun.endswith("ch") else "e" if noun.endswith("vertebra") else "s"
     return f"{count} {noun}{ending * (count != 1)}"

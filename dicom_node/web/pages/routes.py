@@ -14,6 +14,7 @@ from dicom_node.web.monitoring.status import node_status
 from dicom_node.web.pages.destination_rows import destination_rows
 from dicom_node.web.pages.rendering import render
 from dicom_node.web.pages.worklist_rows import study_rows
+from pipeline.study.alignment import LEVELS
 from storage.states import State
 from storage.worklist import Search, count_studies, find, find_studies
 
@@ -53,7 +54,7 @@ def job(request: Request, caller: LoggedIn, console: TheConsole, series_id: Seri
 @router.get("/jobs/{job_id}/review")
 def review(request: Request, caller: LoggedIn, console: TheConsole, series_id: SeriesId) -> Response:
     state = reviews.get_review(caller, console, series_id).model_dump(mode="json")
-    return render(request, "review", entry=jobs.find_job(console, series_id), review=state)
+    return render(request, "review", entry=jobs.find_job(console, series_id), review=state, levels=LEVELS)
 
 
 @router.get("/pulls")

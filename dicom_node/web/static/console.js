@@ -3,14 +3,17 @@
 const REFRESH_MS = 2000;
 export const csrf = { "X-CSRF-Token": document.querySelector("meta[name=csrf-token]")?.content };
 export const $ = (id) => document.getElementById(id);
+export const capitalised = (text) => text && text[0].toUpperCase() + text.slice(1);
+export const isPressed = (button) => button?.ariaPressed === "true";
 
 let fading;
 export function say(text, kind = "", lastsMs = 6000) {
-  Object.assign($("message"), { textContent: text && text[0].toUpperCase() + text.slice(1), className: kind, hidden: !text });
+  Object.assign($("message"), { textContent: capitalised(text), className: kind, hidden: !text });
   clearTimeout(fading);
   if (lastsMs) fading = setTimeout(() => say("", "", 0), lastsMs);
 }
 
+// An error has a `status` only if the node itself answered.
 export async function api(method, path, body) {
   const headers = { ...csrf, "Content-Type": "application/json" };
   const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
@@ -18,7 +21,7 @@ export async function api(method, path, body) {
   });
   if (response.status === 401) location.reload();
   const answer = response.status === 204 ? null : await response.json();
-  if (!response.ok) throw new Error(answer.detail);
+  if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status });
   return answer;
 }
 

@@ -14,6 +14,7 @@ from tests.console import chromium, page_on
 from tests.marked_study import MarkedStudy
 from tests.peers.dcmtk import StoreScp
 from tests.peers.network import private_network
+from tests.phantom_study import PhantomStudy
 from tests.running_console import RunningConsole
 
 expect.set_options(timeout=180_000)
@@ -59,6 +60,13 @@ def page(browser, node):
 @pytest.fixture
 def study(tmp_path, node):
     study = MarkedStudy(tmp_path, node.data)
+    yield study
+    study.database.close()
+
+
+@pytest.fixture
+def phantom(tmp_path, node):
+    study = PhantomStudy(tmp_path, node.data)
     yield study
     study.database.close()
 

@@ -7,12 +7,18 @@ from dicom_node.results.inputs import ResultInput
 from dicom_node.results.pictures.canvas import BLUE
 from dicom_node.results.stored import document_of
 from storage.records import results
-from tests.console import add_user, await_slices, log_in
+from tests.console import await_slices
 from tests.dicom_node.results.comparisons import compared_document
 from tests.dicom_node.results.examples import ball
 from tests.marked_study import CHEST_MM
+from tests.review_page import open_review
 
 MIDDLE = "it => [...it.getContext('2d').getImageData(it.width / 2, it.height / 2, 1, 1).data.slice(0, 3)]"
+OFF_SCREEN = """all => all.filter(it => {
+    const box = it.getBoundingClientRect();
+    return box.right > innerWidth || box.bottom > innerHeight;
+}).map(it => it.outerHTML)"""
+LONG_NAMES = {"PatientName": f"{'W' * 35}^{'M' * 25}", "PatientID": "9" * 64, "SeriesDescription": "W" * 64}
 SOFT_TISSUE = {"RescaleIntercept": 1050}
 
 
@@ -31,13 +37,15 @@ def compare_by_hand(study):
 
 
 def test_a_reader_sees_then_and_now_side_by_side_and_signs_off_the_change(node, page, study):
-    study.add_series(CHEST_MM, ["T8", "T9", "T12"], attributes=SOFT_TISSUE)
+    study.add_series(CHEST_MM, ["T8", "T9", "T12"], attributes=SOFT_TISSUE | LONG_NAMES)
     study.work()
     compare_by_hand(study)
-    add_user(node.database, "reader1")
-    log_in(page, "reader1")
-    page.goto("/jobs/1/review")
-    await_slices(page)
+    page.set_viewport_size({"width": 1024, "height": 700})
+    open_review(page, node)
+    assert not page.locator("main :is(button, figure, aside, h1):visible").evaluate_all(OFF_SCREEN)
+    then, now = (page.locator(each).bounding_box() for each in ("#axial-prior", "#axial"))
+    assert (then["y"], then["x"] < now["x"], now["width"] > 200) == (now["y"], True, True)
+    assert page.locator("main > header .dim").bounding_box()["width"] > 100
     assert page.inner_text("#change") == "1 new, 1 unchanged, 1 resolved since 2026-03-01; 1 not compared"
     assert page.locator("#marks .change").all_inner_texts() == [
         "New",
@@ -49,7 +57,7 @@ def test_a_reader_sees_then_and_now_side_by_side_and_signs_off_the_change(node, 
 
     page.click("#marks .resolved")
     await_slices(page)
-    for plane in ("axial", "sagittal"):
+    for plane in ("axial", "sagittal", "coronal"):
         then, now, difference = (
             page.locator(f"#{plane}{kind} canvas").evaluate(MIDDLE) for kind in ("-prior", "", "-difference")
         )

@@ -10,7 +10,7 @@ import pytest
 from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.results import wording
 from dicom_node.results.document.composing import compose
-from dicom_node.results.document.result_document import SeriesFindings
+from dicom_node.results.document.result_document import SeriesFindings, SignOff
 from dicom_node.results.pictures.canvas import RED
 from pipeline.findings import Findings, NotExamined, Vertebra
 from tests.dicom_node.results.examples import (
@@ -116,4 +116,13 @@ def test_no_warning_is_cut_from_a_description(example):
             assert len(text) <= 64 and "none found" in text and "RESEARCH" in text.upper()
             assert (text.startswith("REVISED"), "INCOMPLETE" in text) == (revised, missing)
             assert missing or ("part unexamined" in text) == parts
+        signed = result_of(
+            scan,
+            negative,
+            missing=[LOST] * missing,
+            replaces=[earlier] * revised,
+            sign_off=SignOff("Reader", "Site"),
+        )
+        for text in (wording.series_description(signed, "report"), wording.stamp(signed)):
+            assert len(text) <= 64 and "SIGNED" in text and ("INCOMPLETE" in text) == missing
         assert (names[:3] if "T" in names else "300 mm") in wording.series_description(result, "report")

@@ -63,7 +63,7 @@ def test_the_series_of_a_study_share_one_review_with_each_lesion_once(two_series
 def test_a_sign_off_is_answered_at_once_and_a_worker_makes_its_result(two_series, reader, monkeypatch):
     monkeypatch.setattr(findings_file, "SIGNED_WAIT_S", 0)
     judge(reader, CHEST, "accepted", "rejected")
-    assert "no verdict yet: 3" in change(reader, CHEST, "POST", "/sign-off").text
+    assert "no verdict yet: lesion 3 (L2" in change(reader, CHEST, "POST", "/sign-off").text
     judge(reader, ABDOMEN, "accepted", "rejected", "accepted")
 
     signed = change(reader, ABDOMEN, "POST", "/sign-off").json()

@@ -7,26 +7,29 @@ function shape(name, attributes) {
 }
 
 export class Overview {
-  constructor(svg, path, { size, middle_yz_mm: middle, pixels_per_mm: scale }, page) {
+  // `on` handles select(mark) and goToHeight(z).
+  constructor(svg, { size, middle_yz_mm: middle, pixels_per_mm: scale }, on) {
     const [width, height] = size;
     this.toPixels = ([, y, z]) => [(y - middle[0]) * scale + width / 2, (middle[1] - z) * scale + height / 2];
-    this.rings = shape("g", {});
+    this.image = shape("image", { width, height });
     this.line = shape("line", { x1: 0, x2: width });
+    this.rings = shape("g", {});
     svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
-    svg.replaceChildren(shape("image", { href: `${path}/overview.png`, width, height }), this.line, this.rings);
+    svg.replaceChildren(this.image, this.line, this.rings);
     svg.onclick = (event) => {
-      if (event.target.dataset.number) return page.select(+event.target.dataset.number);
+      if (event.target.mark) return on.select(event.target.mark);
       const { y } = new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
-      page.goToHeight(middle[1] - (y - height / 2) / scale);
+      on.goToHeight(middle[1] - (y - height / 2) / scale);
     };
   }
 
-  draw(marks, cursor) {
+  draw(pictureUrl, rings, cursor) {
+    if (this.image.getAttribute("href") !== pictureUrl) this.image.setAttribute("href", pictureUrl);
     for (const end of ["y1", "y2"]) this.line.setAttribute(end, this.toPixels(cursor)[1]);
     this.rings.replaceChildren(
-      ...marks.map(({ number, centre, kind, selected }) => {
+      ...rings.map(({ mark, centre, kind, selected }) => {
         const [cx, cy] = this.toPixels(centre);
-        return shape("circle", { cx, cy, r: 13, class: kind, "data-number": number, "aria-current": selected });
+        return Object.assign(shape("circle", { cx, cy, r: 13, class: kind, "aria-current": selected }), { mark });
       }),
     );
   }
