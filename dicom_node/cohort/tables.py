@@ -10,13 +10,12 @@ from typing import Any
 
 from dicom_node.cohort.input_scan import PassedOver
 from dicom_node.cohort.scan_task import ScanTask
-from dicom_node.results.folder_files import LESIONS_CSV, SCANS_CSV, TABLES_START, VERTEBRAE_CSV
+from dicom_node.results.folder_files import LESIONS_CSV, SCANS_CSV, SHARED_COLUMNS, VERTEBRAE_CSV
 from pipeline.evaluation.csv_table import write_table
 from pipeline.findings import ChangeKind
 
 Row = dict[str, Any]
 
-_SHARED = TABLES_START.strip(",").split(",")
 _CENTRE = ["x_lps_mm", "y_lps_mm", "z_lps_mm"]
 _SCAN_COLUMNS = [
     "status",
@@ -156,7 +155,7 @@ class CohortTables:
             (LESIONS_CSV, _LESION_COLUMNS, self.lesions),
             (SCANS_CSV, _SCAN_COLUMNS, self.scans),
         ):
-            write_table(folder / name, _SHARED + columns, sorted(rows, key=lambda row: row["scan"]))
+            write_table(folder / name, SHARED_COLUMNS + columns, sorted(rows, key=lambda row: row["scan"]))
 
 
 def _coverage(said: Row) -> Row:

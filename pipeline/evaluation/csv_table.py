@@ -23,6 +23,15 @@ def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, 
     unfinished.replace(path)
 
 
+def starts_with_columns(path: Path, columns: Sequence[str]) -> bool:
+    """Whether a file's header starts so. A spreadsheet may have saved it again, with other separators."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return re.findall(r"\w+", file.readline(1000))[: len(columns)] == list(columns)
+    except OSError:
+        return False
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).upper()

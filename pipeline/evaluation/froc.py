@@ -71,12 +71,12 @@ class Froc:
 
 
 def froc(scans: Sequence[ScanScores]) -> Froc:
-    return _weighted_frocs(scans)(np.ones(len(scans)))
+    return weighted_frocs(scans)(np.ones(len(scans)))
 
 
 def bootstrap(scans: Sequence[ScanScores], statistic: Callable[[Froc], ArrayLike]) -> Floats:
     """(2, ...): the 95% interval of a statistic of the curve, which may be one number or an array."""
-    weighted = _weighted_frocs(scans)
+    weighted = weighted_frocs(scans)
     weights = patient_resamples([scan.patient for scan in scans])
     return interval([np.asarray(statistic(weighted(each))) for each in weights])
 
@@ -99,7 +99,7 @@ def interval(values: ArrayLike) -> Floats:
     return np.take_along_axis(ordered, ranks, axis=0)
 
 
-def _weighted_frocs(scans: Sequence[ScanScores]) -> Callable[[NDArray], Froc]:
+def weighted_frocs(scans: Sequence[ScanScores]) -> Callable[[NDArray], Froc]:
     """Return a function that gives the curve for any weighting of the scans, sorting the scores only once."""
     parts = [part for scan in scans for part in (scan.lesion_scores, scan.false_scores)]
     scores = np.concatenate([np.empty(0), *parts])

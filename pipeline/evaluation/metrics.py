@@ -42,7 +42,7 @@ def detection_metrics(results: Sequence[ScanResult]) -> Metrics:
         "tier_1": _tier(tier_1),
         "cascade": _tier(cascade),
         "at_threshold": {
-            "sensitivity": _ratio(results, [_found(result.lesions) for result in results], counts),
+            "sensitivity": _ratio(results, [found_count(result.lesions) for result in results], counts),
             "fragments": sum(result.fragments for result in results),
             **_marks(results),
         },
@@ -154,7 +154,7 @@ def _outlines(results: Sequence[ScanResult]) -> Metrics | None:
 
     def median(values: ArrayLike) -> Metrics:
         resampled = [np.median(np.repeat(values, each)) for each in weights]
-        return _estimate(np.median(np.asarray(values)), interval(resampled), patients)
+        return estimate(np.median(np.asarray(values)), interval(resampled), patients)
 
     return {
         "lesions": len(outlined),
@@ -198,7 +198,7 @@ def _stratum(
     return {
         "lesions": sum(counts),
         "kept_by_tier_1": _ratio(results, [np.isfinite(each).sum() for each in scores], counts),
-        "sensitivity_at_threshold": _ratio(results, [_found(each) for each in lesions], counts),
+        "sensitivity_at_threshold": _ratio(results, [found_count(each) for each in lesions], counts),
         "sensitivity_at_1_false_per_400mm": _ratio(
             results, [(each >= at_one_false).sum() for each in scores], counts
         ),
@@ -214,23 +214,27 @@ def _band(value: float, edges: Sequence[float], unit: str) -> tuple[int, str]:
     return at, f"{edges[at - 1]} to {edges[at]} {unit}"
 
 
-def _found(lesions: Sequence[LesionResult]) -> int:
-    return sum(lesion.fate is Fate.FOUND for lesion in lesions)
+def found_count(lesions: Sequence[LesionResult]) -> int:
+    return sum(lesion.is_found for lesion in lesions)
 
 
 def _measure(scans: Sequence[ScanScores], statistic: Callable[[Froc], ArrayLike]) -> Metrics:
-    return _estimate(statistic(froc(scans)), bootstrap(scans, statistic), [scan.patient for scan in scans])
+    return estimate(statistic(froc(scans)), bootstrap(scans, statistic), [scan.patient for scan in scans])
 
 
 def _ratio(results: Sequence[ScanResult], numerators: ArrayLike, denominators: ArrayLike) -> Metrics:
     """The sum of the numerators over the sum of the denominators, one of each per scan, with its interval."""
-    patients = [result.patient for result in results]
-    weights = np.vstack([np.ones(len(results)), patient_resamples(patients)])
+    ratios = resampled_ratios(results, numerators, denominators)
+    return estimate(ratios[0], interval(ratios[1:]), [result.patient for result in results])
+
+
+def resampled_ratios(results: Sequence[ScanResult], numerators: ArrayLike, denominators: ArrayLike) -> Floats:
+    """That ratio on the scans as they are, and then on each resample of their patients."""
+    weights = np.vstack([np.ones(len(results)), patient_resamples([result.patient for result in results])])
     totals = weights @ np.asarray(denominators)
-    ratios = weights @ np.asarray(numerators) / np.where(totals > 0, totals, np.nan)
-    return _estimate(ratios[0], interval(ratios[1:]), patients)
+    return weights @ np.asarray(numerators) / np.where(totals > 0, totals, np.nan)
 
 
-def _estimate(value: ArrayLike, low_high: Floats, patients: Sequence[str]) -> Metrics:
+def estimate(value: ArrayLike, low_high: Floats, patients: Sequence[str]) -> Metrics:
     low, high = low_high if len(set(patients)) >= _MIN_PATIENTS else low_high * np.nan
     return {"value": np.asarray(value).tolist(), "low": low.tolist(), "high": high.tolist()}

@@ -1,25 +1,31 @@
-"""Writing an evaluation as JSON, plots, and galleries of misses and false marks."""
+"""Writing an evaluation as JSON, tables, plots, and galleries of misses and false marks."""
 
 import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pipeline.evaluation.galleries import Thumbnail, draw_gallery
 from pipeline.evaluation.metrics import Metrics, detection_metrics, untouched_metrics
+from pipeline.evaluation.paired import paired_metrics
 from pipeline.evaluation.plots import PLOTS
-from pipeline.evaluation.scan_results import Evaluation, FalseMark, LesionKind, ScanResult
+from pipeline.evaluation.report_tables import write_tables
+from pipeline.evaluation.scan_results import KINDS, Evaluation, FalseMark, ScanResult
 
 FORMAT = 1
-KINDS: tuple[LesionKind, ...] = get_args(LesionKind)
 
 # False marks this close together in different draws of a scan are shown once.
 _SAME_MARK_MM = 5
 
 
-def write_report(evaluation: Evaluation, about: Metrics, out: Path) -> Metrics:
-    """Write the report into `out`, in place of an earlier one, and return what `evaluation.json` holds."""
+def write_report(
+    evaluation: Evaluation, about: Metrics, out: Path, against: Evaluation | None = None
+) -> Metrics:
+    """Write the report into `out`, in place of an earlier one, and return what `evaluation.json` holds.
+
+    `against` is another model's evaluation of the same scans, to compare with.
+    """
     out.mkdir(parents=True, exist_ok=True)
     results = evaluation.results
     report: Metrics = {"format": FORMAT, "models": evaluation.models, **about}
@@ -37,9 +43,7 @@ def write_report(evaluation: Evaluation, about: Metrics, out: Path) -> Metrics:
             )
     draw_gallery(_false_marks(results), "False marks, from high to low scores", out / "false-marks.png")
 
-    untouched = [
-        result for result in results if result.kind == "real" and not result.lesions and not result.too_small
-    ]
+    untouched = [result for result in results if result.is_untouched]
     report["untouched"] = untouched_metrics(untouched) if untouched else None
     report["not_analysed"] = [
         {
@@ -52,6 +56,8 @@ def write_report(evaluation: Evaluation, about: Metrics, out: Path) -> Metrics:
         if result.reason is not None
     ]
     report["not_simulated"] = [{"case": case, "reason": reason} for case, reason in evaluation.left_out]
+    report["against"] = paired_metrics(evaluation, against) if against else None
+    write_tables(evaluation, against, out)
     report = _finite(report)
     details = _finite({"format": FORMAT, "scans": [_details(result) for result in results]})
     for name, content in (("evaluation.json", report), ("details.json", details)):

@@ -23,21 +23,38 @@ def evaluate_cases(
 
     For the views plot, up to `view_scans` labelled scans and as many first draws are also run with 100 views.
     """
-    results: list[ScanResult] = []
+    return evaluate_models(cases, [model], draws, view_scans=view_scans, on_progress=on_progress)[0]
+
+
+def evaluate_models(
+    cases: Sequence[Case], models: Sequence[Model], draws: Draws, *, view_scans: int, on_progress: OnProgress
+) -> list[Evaluation]:
+    """As `evaluate_cases`, with every model on the same scans and draws. Only the first gets 100 views."""
+    results: list[list[ScanResult]] = [[] for _ in models]
     left_out: dict[str, str] = {}
     per_case = 1 + draws.per_scan
+
+    def run(case: Case, draw: int | None, scan: LabelledScan, suits_views_plot: bool) -> None:
+        has_room = _count_with_all_views(results[0], drawn=draw is not None) < view_scans
+        for at, model in enumerate(models):
+            results[at].append(_run(case, draw, scan, model, at == 0 and suits_views_plot and has_room))
+
     for at, case in enumerate(cases):
         on_progress("Evaluating", at * per_case, len(cases) * per_case)
         scan = case.load()
-        with_all_views = bool(scan.lesions) and _count_with_all_views(results, drawn=False) < view_scans
-        results.append(_run(case, None, scan, model, with_all_views))
+        run(case, None, scan, bool(scan.lesions))
         for number, drawn in enumerate(draws.insert(case, scan, left_out), 1):
             on_progress("Evaluating", at * per_case + number, len(cases) * per_case)
-            with_all_views = number == 1 and _count_with_all_views(results, drawn=True) < view_scans
-            results.append(_run(case, number, drawn, model, with_all_views))
+            run(case, number, drawn, number == 1)
     on_progress("Evaluating", len(cases) * per_case, len(cases) * per_case)
-    about = {"version": model.version, "threshold": model.info.threshold, "views": model.info.views}
-    return Evaluation(tuple(results), tuple(left_out.items()), (about,))
+    return [
+        Evaluation(tuple(own), tuple(left_out.items()), (_about(model),))
+        for own, model in zip(results, models, strict=True)
+    ]
+
+
+def _about(model: Model) -> dict[str, object]:
+    return {"version": model.version, "threshold": model.info.threshold, "views": model.info.views}
 
 
 def seen_by(model: Model, cases: Sequence[Case]) -> list[str]:

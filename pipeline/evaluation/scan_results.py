@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import ndimage
@@ -16,6 +16,7 @@ from pipeline.imaging.geometry import Point
 from pipeline.imaging.volume import Outline, Volume
 
 LesionKind = Literal["real", "simulated"]
+KINDS: tuple[LesionKind, ...] = get_args(LesionKind)
 
 VIEW_COUNTS = (1, 2, 3, 5, 10, 20, 30, 50, 75, 100)
 _SURROUND_MM = 5
@@ -49,6 +50,10 @@ class LesionResult:
     thumbnail: Thumbnail | None
     """None unless the lesion was missed."""
 
+    @property
+    def is_found(self) -> bool:
+        return self.fate is Fate.FOUND
+
 
 @dataclass(frozen=True)
 class FalseMark:
@@ -77,6 +82,11 @@ class ScanResult:
     ignored_marks: int
     by_views: dict[int, ScanScores]
     """The scores from each number of views. Empty unless this scan was also run with 100 views."""
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it has no lesion of any size, real or simulated."""
+        return self.kind == "real" and not self.lesions and not self.too_small
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,20 @@ from typing import Annotated
 
 from dicom_node.cli.options import ConfigFile, fail
 from dicom_node.cli.research import inputs, options
-from dicom_node.cli.research.options import CASES, SIMULATION, TRAINING, SplitChoice, option
+from dicom_node.cli.research.options import CASES, SHIPPED, SIMULATION, TRAINING, SplitChoice, option
 
 
 def evaluate(
-    out: Annotated[Path, option("The folder for plots and JSON.", file_okay=False)],
+    out: Annotated[Path, option("The folder for plots, tables and JSON.", file_okay=False)],
     scans: options.ScansOrNone = None,
     reviews: options.Reviews = False,
     config: ConfigFile = None,
     data: options.NodeData = None,
     model: Annotated[Path | None, option("A model's folder; by default the shipped model.")] = None,
+    against: Annotated[
+        str | None,
+        option(f'Compare with another model on the same cases: its folder, or "{SHIPPED}".', metavar="MODEL"),
+    ] = None,
     view_scans: Annotated[int, option("Scans to score again with 1 to 100 views.", min=0)] = 8,
     allow_seen: Annotated[
         bool, option("Score patients that the model has seen, and say so in the report.", "--allow-seen")
@@ -55,7 +59,9 @@ def evaluate(
     from dicom_node.cli.research import output
     from pipeline.evaluation.change import PairResult, change_metrics, evaluate_change
     from pipeline.evaluation.report import write_report
-    from pipeline.evaluation.run import evaluate_cases, seen_by
+    from pipeline.evaluation.report_tables import TABLES, is_report_table
+    from pipeline.evaluation.run import evaluate_models, seen_by
+    from pipeline.evaluation.scan_results import Evaluation
     from pipeline.model import load_model
     from pipeline.training import TrainingError
     from pipeline.training.cross_validation import cross_validate
@@ -66,11 +72,17 @@ def evaluate(
         fail(
             "--from, --network, --second-opinion, --rounds, --steps and --real-only go with --cross-validate"
         )
+    if folds and against:
+        fail("--against compares two trained models, so it does not go with --cross-validate")
+    for path in (out / name for name in TABLES):
+        if path.exists() and not is_report_table(path):
+            fail(f"{path} is not from an evaluation, and would be overwritten; choose another folder")
     if not simulate and (styles or lesions):
         fail("--style and --lesions go with --simulate N")
     draws = inputs.draws_of(simulate, seed, styles, lesions)
     with inputs.user_errors(TrainingError):
         loaded = inputs.starting_model(start_from) if folds else load_model(model)
+        other = inputs.starting_model(against)
         settings = inputs.training_settings(loaded, seed, network, rounds, steps, folds, real_only, None)
         cases = inputs.gather_cases(scans, labels, split, unlabelled, reviews, config, data)
         if folds and only is None:
@@ -80,15 +92,22 @@ def evaluate(
             only = only or (SplitChoice.TEST if has_test else SplitChoice.ALL)
             cases = inputs.cases_in_split(cases, only)
         output.show_cases(cases)
-        seen = seen_by(loaded, cases) if loaded else []
-        if seen and not allow_seen:
-            fail(
-                f"the model was trained or validated on the patients of {', '.join(seen)}, so its figures "
-                "would flatter it. Score a test split, cross-validate, or say --allow-seen"
-            )
-        about = {"split": only, "seen_in_training": seen, "simulation": asdict(draws) if simulate else None}
+        seen = []
+        for name, each in (("the model", loaded), ("the model of --against", other)):
+            seen += (own := seen_by(each, cases) if each else [])
+            if own and not allow_seen:
+                fail(
+                    f"{name} was trained or validated on the patients of {', '.join(own)}, so its figures "
+                    "would flatter it. Score a test split, cross-validate, or say --allow-seen"
+                )
+        about = {
+            "split": only,
+            "seen_in_training": sorted(set(seen)),
+            "simulation": asdict(draws) if simulate else None,
+        }
         out.mkdir(parents=True, exist_ok=True)
         pairs: list[PairResult] = []
+        compared: list[Evaluation] = []
         with output.progress() as on_progress:
             if folds:
                 evaluation = cross_validate(
@@ -103,10 +122,13 @@ def evaluate(
                 )
             else:
                 assert loaded
-                evaluation = evaluate_cases(
-                    cases, loaded, draws, view_scans=view_scans, on_progress=on_progress
+                models = [loaded, other] if other else [loaded]
+                evaluation, *compared = evaluate_models(
+                    cases, models, draws, view_scans=view_scans, on_progress=on_progress
                 )
                 pairs = evaluate_change(cases, loaded, draws, on_progress)
-        report = write_report(evaluation, {"folds": folds, **about, "change": change_metrics(pairs)}, out)
+        report = write_report(
+            evaluation, {"folds": folds, **about, "change": change_metrics(pairs)}, out, *compared
+        )
     output.show_report(report)
-    output.say(f"Plots and JSON are in {out}.")
+    output.say(f"Plots, tables and JSON are in {out}.")

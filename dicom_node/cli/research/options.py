@@ -38,13 +38,15 @@ Reviews = Annotated[bool, option("Use the node's signed-off cases beside SCANS."
 Labels = Annotated[
     Path | None,
     option(
-        "Masks, DICOM SEG, or a CSV of points or boxes, if not among the scans.", panel=CASES, exists=True
+        "Masks, DICOM SEG, or a CSV or xlsx of points or boxes, if not among the scans.",
+        panel=CASES,
+        exists=True,
     ),
 ]
 SplitFile = Annotated[
     Path | None,
     option(
-        "A CSV with columns case and split; by default split.csv in SCANS.",
+        "A CSV or xlsx with columns case and split; by default split.csv in SCANS.",
         panel=CASES,
         exists=True,
         dir_okay=False,

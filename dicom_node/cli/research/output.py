@@ -70,6 +70,8 @@ def show_report(report: "Metrics") -> None:
             _show_detection(report[kind], kind)
     if not report["real"] and not report["simulated"]:
         say("There is no lesion to find, so no sensitivity. Give --labels, or --simulate N.")
+    if report["against"]:
+        _show_paired(report["against"])
     if report.get("change"):
         _show_change(report["change"])
     for scan in report["not_analysed"]:
@@ -110,6 +112,32 @@ def _show_detection(metrics: "Metrics", kind: str) -> None:
     if outlines:
         dice, error = _number(outlines["median_dice"]), _percent(outlines["median_volume_error"])
         say(f"Outlines: median Dice {dice}, median volume error {error}.")
+
+
+def _show_paired(paired: "Metrics") -> None:
+    say(f"\nAGAINST model {paired['models'][0]['version']}, on the same scans, paired by patient.")
+    for kind in ("real", "simulated"):
+        if found := paired[kind]:
+            table = _table(f"{kind.capitalize()} lesions", "This", "Against", "Difference")
+            table.add_row("Found at its threshold", *_paired_cells(found["sensitivity"], ".1%"))
+            table.add_row("False per 400 mm there", *_paired_cells(found["false_per_400mm"], ".2f"))
+            for rate, each in found["sensitivity_at_false_per_400mm"].items():
+                table.add_row(f"Found at {rate} false per 400 mm", *_paired_cells(each, ".1%"))
+            Console().print(table)
+            only = found["found_only_by_model"], found["found_only_by_against"]
+            say("Found by this model alone: {}. By the other alone: {}.".format(*only))
+    if untouched := paired["untouched"]:
+        table = _table("Scans with no lesion", "This", "Against", "Difference")
+        table.add_row(
+            "Patients with no false mark", *_paired_cells(untouched["patients_with_no_false_mark"], ".1%")
+        )
+        table.add_row("False per 400 mm", *_paired_cells(untouched["false_per_400mm"], ".2f"))
+        Console().print(table)
+
+
+def _paired_cells(paired: "Metrics", form: str) -> list[str]:
+    values = ["n/a" if paired[key] is None else format(paired[key], form) for key in ("model", "against")]
+    return [*values, _estimate(paired["difference"], f"{{:+{form}}}")]
 
 
 def _show_change(change: "Metrics") -> None:

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from dicom_node.cli.main import app
 from dicom_node.datasets.ct_writer import write_ct_series
 from pipeline.simulation.phantom import make_phantom
+from tests.dicom_node.cohort.runs import table
 from tests.dicom_node.datasets.site import LESION, painted, save, save_scan
 
 TINY = ("--rounds", 1, "--steps", 4)
@@ -65,8 +66,13 @@ def test_the_shipped_model_is_scored_on_the_test_split_with_real_and_simulated_l
 
 def test_a_trained_model_is_scored_only_on_patients_it_has_not_seen(cases, model, tmp_path):
     command = ("evaluate", cases, "--out", tmp_path, "--model", model, "--view-scans", 0)
-    spinecad(*command)
-    assert report_in(tmp_path)["seen_in_training"] == []
+    assert "AGAINST model" in spinecad(*command, "--against", "shipped")
+    report, (lesion, *_) = report_in(tmp_path), table(tmp_path, "lesions")
+    assert report["seen_in_training"] == [] and report["against"]["real"]["sensitivity"]["against"] == 1
+    assert report["against"]["models"] != report["models"]
+    assert (lesion["case"], lesion["against_fate"]) == ("p4", "found")
+    other = ("evaluate", cases, "--out", tmp_path, "--against", model, "--only", "all")
+    assert "the model of --against was trained" in spinecad(*other, succeeds=False)
     assert "patients of p0, p1, p2, p3," in spinecad(*command, "--only", "all", succeeds=False)
     assert "Not a fair test" in spinecad(*command, "--only", "all", "--allow-seen")
     assert report_in(tmp_path)["seen_in_training"] == ["p0", "p1", "p2", "p3"]
@@ -124,6 +130,7 @@ def test_bad_labels_stop_training_before_it_starts(tmp_path):
         (("simulate", "--style", "square"), 'there is no style "square"'),
         (("evaluate", "--style", "ring"), "go with --simulate"),
         (("evaluate", "--steps", 5), "go with --cross-validate"),
+        (("evaluate", "--against", "shipped", "--cross-validate", 2), "two trained models"),
         (("evaluate", "--only", "validation"), "no case is in the validation split"),
         (("evaluate", "--model", "nowhere"), "nowhere"),
         (("train", "--real-only", "--style", "ring"), "--real-only"),
