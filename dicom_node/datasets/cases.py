@@ -10,7 +10,8 @@ from dicom_node.datasets import splits
 from dicom_node.datasets.labels.annotations import CoordinateSystemCheck, ellipsoid
 from dicom_node.datasets.labels.outlines import ScanLabels
 from dicom_node.datasets.labels.sources import LabelSources, find_sources, read_labels
-from dicom_node.datasets.problems import Problems
+from dicom_node.datasets.labels.vocabulary import KINDS_STEM, Vocabulary, read_vocabulary
+from dicom_node.datasets.problems import DatasetError, Problems
 from dicom_node.datasets.scans.found_scan import FoundScan
 from dicom_node.datasets.scans.inventory import DatasetInventory, take_inventory
 from dicom_node.datasets.scans.metadata import ScanMetadata, find_metadata
@@ -59,12 +60,11 @@ def find_cases(
 
     Labels are looked for in `labels`, a file or a folder, or else among the scans. A set with no labels at
     all is taken to have no lesions. In a set that has some, a scan with none is an error unless `unlabelled`
-    says how to treat it. `split` defaults to a `split.csv` in the folder.
+    says how to treat it. `split` defaults to a `split.csv` or `split.xlsx` in the folder.
     """
     folder = Path(os.path.abspath(folder))  # noqa: PTH100 - `resolve` would rename a linked scan.
     label_path = None if labels is None else Path(os.path.abspath(labels))  # noqa: PTH100
-    if split is None and (folder / splits.FILE_NAME).is_file():
-        split = folder / splits.FILE_NAME
+    split = split or _table_named(splits.FILE_STEM, folder)
 
     problems = Problems()
     inventory = take_inventory(folder, problems, exclude=label_path, on_progress=on_progress)
@@ -74,11 +74,12 @@ def find_cases(
     label_files = (
         inventory if label_path in (None, folder) else take_inventory(label_path, problems, only_labels=True)
     )
-    label_files.tables = [
-        path for path in label_files.tables if split is None or path.resolve() != Path(split).resolve()
-    ]
+    kinds = _table_named(KINDS_STEM, label_files.root) or _table_named(KINDS_STEM, inventory.root)
+    vocabulary = read_vocabulary(kinds, problems) if kinds else Vocabulary()
+    no_labels = {Path(path).resolve() for path in (split, kinds) if path}
+    label_files.tables = [path for path in label_files.tables if path.resolve() not in no_labels]
     earlier_problems = len(problems)
-    sources = find_sources(label_files, inventory.scans, problems)
+    sources = find_sources(label_files, inventory.scans, vocabulary, problems)
     if label_files.tables and len(problems) > earlier_problems:
         # A scan may lack labels only because its rows were unreadable, so do not report that as well.
         unlabelled = "lesion-free"
@@ -103,9 +104,8 @@ def find_cases(
         # A DICOM series' headers show that it is CT; an image file must be read to check that.
         if scan in sources or not scan.series_uid:
             with problems.collect(scan.name):
-                found = read_labels(
-                    scan, sources.get(scan, LabelSources()), metadata[scan], coordinate_check, problems
-                )
+                own = sources.get(scan, LabelSources())
+                found = read_labels(scan, own, metadata[scan], vocabulary, coordinate_check, problems)
         patient, patient_split = assigned[scan]
         loader = CaseLoader(scan, found, metadata[scan])
         cases.append(Case(scan.name, patient, loader, patient_split, metadata[scan].credit))
@@ -114,6 +114,13 @@ def find_cases(
         problems.add(problem)
     problems.raise_if_any()
     return cases
+
+
+def _table_named(stem: str, folder: Path) -> Path | None:
+    found = [path for suffix in (".csv", ".xlsx") if (path := folder / (stem + suffix)).is_file()]
+    if len(found) > 1:
+        raise DatasetError(f"{folder} has both {stem}.csv and {stem}.xlsx; keep one")
+    return found[0] if found else None
 
 
 def _select(
@@ -135,7 +142,7 @@ def _select(
 
 def _report_unread_labels(inventory: DatasetInventory, asked_for: Path | None, problems: Problems) -> None:
     """For a set in which no labels were found, report any sign that the user meant it to have some."""
-    forms = "Labels are NIfTI or NRRD masks, DICOM SEG, or a CSV with columns such as case, x_mm, y_mm, z_mm"
+    forms = "Labels are NIfTI or NRRD masks, DICOM SEG, or a CSV or xlsx with columns such as case, x, y, z"
     root = inventory.root
     beside = sorted(root.parent.iterdir()) if is_generic(root.name) else []
     suspects = inventory.unread + [p for p in beside if is_generic(p.name) and is_label_name(p.name)]

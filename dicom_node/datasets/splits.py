@@ -8,10 +8,10 @@ from dicom_node.datasets.problems import DatasetError, Problems
 from dicom_node.datasets.scans.found_scan import FoundScan
 from dicom_node.datasets.scans.metadata import ScanMetadata
 from dicom_node.datasets.scans.names import ScanIndex
-from dicom_node.datasets.tables import CsvTable, read_table, words
+from dicom_node.datasets.tables import Table, read_table, words
 from pipeline.cases import Split
 
-FILE_NAME = "split.csv"
+FILE_STEM = "split"
 
 _SPLITS: dict[str, Split | None] = {
     "": None,
@@ -79,6 +79,6 @@ def _read(
                 patients[scan] = row.text(patient)
 
 
-def _is_header(table: CsvTable) -> bool:
+def _is_header(table: Table) -> bool:
     others = {table.column(*_SPLIT_COLUMNS), table.column(*_PATIENT_COLUMNS)}
     return table.scan_column() is not None and bool(others - {None, table.scan_column()})

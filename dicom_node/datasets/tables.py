@@ -1,10 +1,10 @@
-"""Reading CSV files with any common separator, and with titles or notes above the header."""
+"""Reading Excel workbooks, and CSV files with any common separator, with titles or notes above the header."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,18 +19,22 @@ Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class CsvRow:
+class TableRow:
     line: int
     cells: tuple[str, ...]
 
     def text(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
+    def filled(self, columns: Iterable[int]) -> list[str]:
+        """The texts in those of the columns that are not empty."""
+        return [text for text in map(self.text, columns) if text]
+
 
 @dataclass(frozen=True)
-class CsvTable:
+class Table:
     header: tuple[Words, ...]
-    rows: tuple[CsvRow, ...]
+    rows: tuple[TableRow, ...]
 
     def column(self, *names: str) -> int | None:
         """The index of the first of `names` that is a heading, ignoring case, spaces and punctuation."""
@@ -51,22 +55,51 @@ def words(text: str) -> Words:
     return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def read_table(path: Path, is_header: Callable[[CsvTable], bool]) -> CsvTable | None:
+def read_table(path: Path, is_header: Callable[[Table], bool]) -> Table | None:
     """The non-empty rows under the first line that `is_header` accepts, or None if it accepts no line."""
     try:
         if path.stat().st_size > LARGEST_TABLE_MB * 1e6:
             raise DatasetError(f"it is larger than the limit of {LARGEST_TABLE_MB} MB for a table")
+        if path.suffix.lower() == ".xlsx":
+            return _read_workbook(path, is_header)
         text = unicodedata.normalize("NFKC", path.read_text(encoding="utf-8-sig"))
         for separator in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-            rows = [CsvRow(reader.line_num, tuple(cell.strip() for cell in cells)) for cells in reader]
-            rows = [row for row in rows if any(row.cells)]
-            for at, row in enumerate(rows[:_HEADER_ROWS]):
-                table = CsvTable(tuple(map(words, row.cells)), tuple(rows[at + 1 :]))
-                if is_header(table):
-                    return table
+            if table := _under_header([_row(reader.line_num, cells) for cells in reader], is_header):
+                return table
     except UnicodeDecodeError:
         raise DatasetError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
     except (OSError, csv.Error) as error:
         raise DatasetError(f"it cannot be read: {error}") from None
     return None
+
+
+def _read_workbook(path: Path, is_header: Callable[[Table], bool]) -> Table | None:
+    import openpyxl  # Here, because it is slow to import and few sets need it.
+
+    try:
+        workbook = openpyxl.load_workbook(path, data_only=True)
+    except Exception as error:  # It raises many types on a broken file.
+        raise DatasetError(f"it cannot be read as an Excel workbook: {error}") from None
+    tables = {
+        sheet.title: table
+        for sheet in workbook.worksheets
+        if (table := _under_header([_row(*each) for each in enumerate(sheet.values, 1)], is_header))
+    }
+    if len(tables) > 1:
+        raise DatasetError(f"the sheets {' and '.join(tables)} each hold such a table; keep one in this file")
+    return next(iter(tables.values()), None)
+
+
+def _row(line: int, cells: Iterable[object]) -> TableRow:
+    texts = ("" if cell is None else unicodedata.normalize("NFKC", str(cell)).strip() for cell in cells)
+    return TableRow(line, tuple(texts))
+
+
+def _under_header(rows: list[TableRow], is_header: Callable[[Table], bool]) -> Table | None:
+    rows = [row for row in rows if any(row.cells)]
+    tables = (
+        Table(tuple(map(words, row.cells)), tuple(rows[at + 1 :]))
+        for at, row in enumerate(rows[:_HEADER_ROWS])
+    )
+    return next(filter(is_header, tables), None)

@@ -1,4 +1,4 @@
-"""Parsing a CSV of annotations. An annotation is one row: a point or a box."""
+"""Parsing a table of annotations. An annotation is one row: a point or a box."""
 
 import math
 import re
@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dicom_node.datasets.labels.outlines import is_ignored_name, is_lesion_name
+from dicom_node.datasets.labels.vocabulary import Kind, Vocabulary, is_unnamed, unclear
 from dicom_node.datasets.problems import DatasetError, Problems
-from dicom_node.datasets.tables import CsvRow, CsvTable, read_table, words
+from dicom_node.datasets.tables import Table, TableRow, read_table, words
 from pipeline.imaging.geometry import Floats
 
 # Longer than any box that would be drawn around a lesion spanning several vertebrae.
@@ -50,12 +50,12 @@ class AnnotationTable:
     annotations: tuple[Annotation, ...]
 
 
-def read_annotations(path: Path, problems: Problems) -> AnnotationTable | None:
+def read_annotations(path: Path, vocabulary: Vocabulary, problems: Problems) -> AnnotationTable | None:
     """Read a table, or return None if it has no coordinate columns. Bad rows are added to `problems`."""
     table = read_table(path, lambda table: _position_axes(_headings(table)) is not None)
     if table is None:
         return None
-    layout = _TableLayout.of(table)
+    layout = _TableLayout.of(table, vocabulary, path.stem)
     annotations = []
     for row in table.rows:
         with problems.collect(f"{path.name}, line {row.line}"):
@@ -98,7 +98,9 @@ _AXES = {
     ("x", "y", "slice"): SLICE,
 }
 _KIND_WORDS = {"kind", "type", "look", "class", "category", "diagnosis", "appearance"}
-_NAME_WORDS = {"label", "site", "location"}
+_SITE_WORDS = {"site", "location"}
+_LABEL_WORDS = {"label"}
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
 _NOTHING = {"none", "nolesion", "nolesions", "negative", "normal"}
 
 
@@ -109,7 +111,7 @@ class _NumericColumn:
     qualifiers: frozenset[str]
 
 
-def _headings(table: CsvTable) -> list[_NumericColumn]:
+def _headings(table: Table) -> list[_NumericColumn]:
     """The columns that hold a coordinate or a size. Those in millimetres come before those in voxels."""
     headings = []
     for column, heading in enumerate(table.header):
@@ -157,11 +159,14 @@ class _TableLayout:
     position: list[list[_NumericColumn]]
     size: list[_NumericColumn]
     kinds: list[int]
-    names: list[int]
+    sites: list[int]
+    labels: list[int]
     decimal_points: bool
+    vocabulary: Vocabulary
+    table_name: str
 
     @classmethod
-    def of(cls, table: CsvTable) -> "_TableLayout":
+    def of(cls, table: Table, vocabulary: Vocabulary, table_name: str) -> "_TableLayout":
         headings = _headings(table)
         axes = _position_axes(headings)
         assert axes
@@ -174,22 +179,22 @@ class _TableLayout:
         if len({len(ends) for ends in position[:2]}) > 1:
             raise DatasetError("it gives corners along one axis and a centre along another")
         numeric = [heading for ends in position for heading in ends]
-        kinds, names = (
+        kinds, sites, labels = (
             [column for column, heading in enumerate(table.header) if wanted.intersection(heading)]
-            for wanted in (_KIND_WORDS, _NAME_WORDS)
+            for wanted in (_KIND_WORDS, _SITE_WORDS, _LABEL_WORDS)
         )
         points = any("." in row.text(each.column) for row in table.rows for each in numeric + size)
-        scan = table.scan_column()
-        return cls(scan, _systems(axes, numeric), position, size, kinds, names, points)
+        scan, systems = table.scan_column(), _systems(axes, numeric)
+        return cls(scan, systems, position, size, kinds, sites, labels, points, vocabulary, table_name)
 
-    def is_units(self, row: CsvRow) -> bool:
+    def is_units(self, row: TableRow) -> bool:
         return all(words(row.text(ends[0].column)) == ("mm",) for ends in self.position)
 
-    def annotation(self, row: CsvRow) -> Annotation:
+    def annotation(self, row: TableRow) -> Annotation:
         scan = row.text(self.scan)
         if self.scan is not None and not words(scan):
             raise DatasetError("it names no scan")
-        kinds = [row.text(column) for column in self.kinds if row.text(column)]
+        kinds = row.filled(self.kinds)
         says_nothing = [kind for kind in kinds if "".join(words(kind)) in _NOTHING]
         numeric = [heading for ends in self.position for heading in ends] + self.size
         if kinds == says_nothing and not any(row.text(heading.column).strip("-") for heading in numeric):
@@ -197,13 +202,28 @@ class _TableLayout:
 
         ends = [[self._number(row, heading) for heading in axis] for axis in self.position]
         centre = np.array([np.mean(axis) for axis in ends])
-        for kind in kinds:
-            if not is_ignored_name(kind) and not is_lesion_name(kind):
-                raise DatasetError(f'"{kind}" is no known kind; write "lesion" or "ignore"')
-        ignored = any(is_ignored_name(row.text(column)) for column in self.kinds + self.names)
-        return Annotation(row.line, scan, centre, *self._size(row, ends), ignored)
+        return Annotation(row.line, scan, centre, *self._size(row, ends), self._is_ignored(row))
 
-    def _size(self, row: CsvRow, ends: list[list[float]]) -> tuple[Floats | None, bool]:
+    def _is_ignored(self, row: TableRow) -> bool:
+        """One cell that says so is enough. Otherwise each must be known, but for a label beside a kind."""
+        said = [("the kind", text, self.vocabulary.kind(text)) for text in row.filled(self.kinds)]
+        has_kind = bool(said)
+        said += [("the site", text, self.vocabulary.site_kind(text)) for text in row.filled(self.sites)]
+        for text in row.filled(self.labels):
+            # 3D Slicer numbers a list's points after the list. A number alone may be a class, such as 0.
+            is_default = is_unnamed(text, self.table_name, row.text(self.scan)) and not _NUMBER.fullmatch(
+                text
+            )
+            kind = self.vocabulary.site_kind(text)
+            said.append(("the label", text, kind or (Kind.LESION if has_kind or is_default else None)))
+        if any(kind is Kind.IGNORE for _, _, kind in said):
+            return True
+        for what, text, kind in said:
+            if kind is not Kind.LESION:
+                raise unclear(what, text, "spine" if what == "the site" else Kind.LESION, Kind.IGNORE)
+        return False
+
+    def _size(self, row: TableRow, ends: list[list[float]]) -> tuple[Floats | None, bool]:
         in_voxels = self.systems[0] not in (LPS, RAS)
         if len(ends[0]) == 2:
             # A box of voxels includes both of its corners.
@@ -223,7 +243,7 @@ class _TableLayout:
             raise DatasetError(f"its size is {shown}; each side must be over 0 and at most {LARGEST_SIZE_MM}")
         return size, in_voxels
 
-    def _number(self, row: CsvRow, heading: _NumericColumn) -> float:
+    def _number(self, row: TableRow, heading: _NumericColumn) -> float:
         cell = row.text(heading.column)
         text = cell.replace("\N{MINUS SIGN}", "-")
         text = text.removesuffix("" if "cm" in heading.qualifiers else "mm").strip()

@@ -1,5 +1,6 @@
 """Reading labels from NIfTI or NRRD masks, including 3D Slicer's layered `.seg.nrrd`."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from dicom_node.datasets.labels.grids import MaskGrid, place_mask
-from dicom_node.datasets.labels.outlines import ScanLabels, is_anatomy_name, is_ignored_name, require_bone
+from dicom_node.datasets.labels.outlines import ScanLabels, require_bone
+from dicom_node.datasets.labels.segments import ANATOMY_CODES, Segment, segment_kinds
+from dicom_node.datasets.labels.vocabulary import Kind, Vocabulary
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.scans.image_file import read_image
 from dicom_node.datasets.tables import words
@@ -18,9 +21,13 @@ from pipeline.imaging.volume import Outline, Volume
 
 # About twice a whole spine.
 LARGEST_LABEL_ML = 2000
+# An entry reads "context~scheme^code^meaning~...", and its first code is the category.
+_CATEGORY = re.compile(r"TerminologyEntry:[^~]*~[^^~]*\^([^^~]*)")
 
 
-def read_mask(path: Path, volume: Volume, described: Mapping[int, Mapping[str, Any]]) -> ScanLabels:
+def read_mask(
+    path: Path, volume: Volume, described: Mapping[int, Mapping[str, Any]], vocabulary: Vocabulary
+) -> ScanLabels:
     """Read each connected part of each value as a lesion. A value in `described` stays one lesion."""
     image = read_image(path)
     if image.GetDimension() != 3:
@@ -36,32 +43,42 @@ def read_mask(path: Path, volume: Volume, described: Mapping[int, Mapping[str, A
     if np.any(values < 0) or np.any(values != np.rint(values)):
         raise DatasetError("a mask must hold whole numbers from 0 up, with 0 for the background")
 
-    names = _segment_names(image)
-    if names and all(map(is_anatomy_name, names.values())):
-        raise DatasetError("its segments are all anatomy; none is a lesion")
-    all_ignored = not {"ignore", "ignored"}.isdisjoint(words(path.name))
-    labels = ScanLabels()
-    for layer, value in np.unique(np.column_stack([voxels[:, 3], values.astype(int)]), axis=0):
-        name = names.get((layer, value), "")
-        if is_anatomy_name(name):
-            continue
+    described_by = _slicer_segments(image)
+    present = np.unique(np.column_stack([voxels[:, 3], values.astype(int)]), axis=0).tolist()
+    segments = []
+    for layer, value in present:
         own = (voxels[:, 3] == layer) & (values == value)
-        outline = Outline.from_indices(placement.on_scan(voxels[own, :3]))
-        ignored = all_ignored or is_ignored_name(name)
-        if value in described and not ignored:
-            labels += ScanLabels((replace(KnownLesion(outline), **described[value]),))
-        else:
-            labels += ScanLabels.from_segment(outline, ignored=ignored)
+        name, coded_as_anatomy = described_by.get((layer, value), ("", False))
+        segments.append(
+            Segment(name, Outline.from_indices(placement.on_scan(voxels[own, :3])), coded_as_anatomy)
+        )
+    if is_ignore_mask(path):
+        return sum((ScanLabels.from_segment(each.outline, ignored=True) for each in segments), ScanLabels())
+
+    labels = ScanLabels()
+    kinds = segment_kinds(segments, volume, vocabulary)
+    for (_, value), segment, kind in zip(present, segments, kinds, strict=True):
+        if kind is Kind.LESION and value in described:
+            labels += ScanLabels((replace(KnownLesion(segment.outline), **described[value]),))
+        elif kind is not Kind.ANATOMY:
+            labels += ScanLabels.from_segment(segment.outline, ignored=kind is Kind.IGNORE)
     require_bone(labels, volume)
     return labels
 
 
-def _segment_names(image: sitk.Image) -> dict[tuple[int, int], str]:
-    """3D Slicer's segment name for each (layer, value)."""
+def is_ignore_mask(path: Path) -> bool:
+    return not {"ignore", "ignored"}.isdisjoint(words(path.name))
+
+
+def _slicer_segments(image: sitk.Image) -> dict[tuple[int, int], tuple[str, bool]]:
+    """For each (layer, value): 3D Slicer's segment name, and whether it is coded as anatomy."""
     keys = [key for key in image.GetMetaDataKeys() if key.startswith("Segment")]
     fields = {key: image.GetMetaData(key) for key in keys}
     segments = [key.removesuffix("_LabelValue") for key in keys if key.endswith("_LabelValue")]
     return {
-        (int(fields.get(f"{s}_Layer", 0)), int(fields[f"{s}_LabelValue"])): fields.get(f"{s}_Name", "")
+        (int(fields.get(f"{s}_Layer", 0)), int(fields[f"{s}_LabelValue"])): (
+            fields.get(f"{s}_Name", ""),
+            not ANATOMY_CODES.isdisjoint(_CATEGORY.findall(fields.get(f"{s}_Tags", ""))),
+        )
         for s in segments
     }

@@ -1,6 +1,5 @@
 """A scan's labels as outlines on its voxels, and the checks that all label formats share."""
 
-import re
 from dataclasses import dataclass
 
 import cc3d
@@ -8,7 +7,6 @@ import numpy as np
 from scipy.ndimage import find_objects
 
 from dicom_node.datasets.problems import DatasetError
-from dicom_node.datasets.tables import words
 from pipeline.cases import KnownLesion
 from pipeline.evaluation.matching import SMALLEST_LESION_ML
 from pipeline.imaging.geometry import Geometry
@@ -18,13 +16,6 @@ from pipeline.imaging.volume import Outline, Volume
 _DENSEST_PART_HU = 100
 # Below fat: the label is mostly lung or air.
 _AIR_OR_LUNG_HU = -200
-
-_IGNORED = re.compile(
-    r"\b(ignored?|islands?|enostos[ie]s|benign|uncertain|unknown|unsure|equivocal|indeterminate"
-    r"|ribs?|sternum|pelvis|ilium|iliac|femur|humerus|scapula|clavicle|skull)\b"
-)
-_LESION = re.compile(r"\b(lesions?|mets?|metasta\w+|tumou?rs?|(osteo)?(sclerotic|blastic)|mixed|malignant)\b")
-_ANATOMY = re.compile(r"\b(vertebrae?|spine|canal|cord|discs?|sacrum|aorta|liver|lungs?|kidneys?)\b|^bones?$")
 
 
 @dataclass(frozen=True)
@@ -44,23 +35,6 @@ class ScanLabels:
             z, y, x = (at + side.start for at, side in zip(segment.corner_zyx, box, strict=True))
             parts.append(Outline((z, y, x), numbered[box] == number))
         return cls(ignored=tuple(parts)) if ignored else cls(tuple(map(KnownLesion, parts)))
-
-
-def is_ignored_name(text: str) -> bool:
-    """Whether a label's name says that it is something other than a sclerotic metastasis in the spine."""
-    plain = " ".join(words(text))
-    only_lytic = "lytic" in plain and not re.search("mixed|sclerotic|blastic", plain)
-    return only_lytic or bool(_IGNORED.search(plain))
-
-
-def is_lesion_name(text: str) -> bool:
-    return bool(_LESION.search(" ".join(words(text))))
-
-
-def is_anatomy_name(text: str) -> bool:
-    """Whether a segment's name says that it outlines a whole organ or bone."""
-    plain = " ".join(words(text))
-    return bool(_ANATOMY.search(plain)) and not is_lesion_name(text) and not is_ignored_name(text)
 
 
 def reason_off_bone(outline: Outline, volume: Volume) -> str | None:

@@ -3,6 +3,7 @@
 Frames are placed one by one, because highdicom's `get_volume` refuses a SEG on tilted or uneven slices.
 """
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,47 +13,45 @@ from numpy.typing import NDArray
 from pydicom import Dataset
 
 from dicom_node.datasets.labels.grids import MaskGrid, place_mask
-from dicom_node.datasets.labels.outlines import (
-    ScanLabels,
-    is_anatomy_name,
-    is_ignored_name,
-    is_lesion_name,
-    require_bone,
-)
+from dicom_node.datasets.labels.outlines import ScanLabels, require_bone
+from dicom_node.datasets.labels.segments import ANATOMY_CODES, Segment, segment_kinds
+from dicom_node.datasets.labels.vocabulary import Kind, Vocabulary
 from dicom_node.datasets.problems import DatasetError
+from dicom_node.datasets.scans.inventory import is_made_by_spinecad
 from pipeline.imaging.volume import Outline, Volume
 
-# "Anatomical Structure" in CID 7150, under its present and its two earlier codes.
-_ANATOMY = {"91723000", "123037004", "T-D000A", "T-D0005"}
 
-
-def read_segmentation(path: Path, volume: Volume) -> ScanLabels:
+def read_segmentation(path: Path, volume: Volume, vocabulary: Vocabulary) -> ScanLabels:
     """Read each connected part of each segment as a lesion, skipping segments that outline anatomy."""
     try:
         dataset = pydicom.dcmread(path)
-        segments = {item.SegmentNumber: item for item in dataset.SegmentSequence if not _is_anatomy(item)}
+        items = {item.SegmentNumber: item for item in dataset.SegmentSequence}
         if dataset.SegmentationType == "LABELMAP":
-            segments.pop(dataset.get("PixelPaddingValue", 0), None)
-        voxels = _voxels_by_segment(dataset, set(segments), volume)
+            items.pop(dataset.get("PixelPaddingValue", 0), None)
+        voxels = _voxels_by_segment(dataset, set(items), volume)
     except DatasetError:
         raise
     except (AttributeError, IndexError, OSError, RuntimeError, TypeError, ValueError) as error:
         raise DatasetError(f"it cannot be read as a segmentation: {error}") from None
-    if not segments:
-        raise DatasetError("its segments are all anatomy; none is a lesion")
 
+    segments = [
+        _segment(items[number], Outline.from_indices(np.concatenate(parts)), is_made_by_spinecad(dataset))
+        for number, parts in sorted(voxels.items())
+    ]
     labels = ScanLabels()
-    for number, parts in sorted(voxels.items()):
-        ignored = is_ignored_name(str(segments[number].get("SegmentLabel", "")))
-        labels += ScanLabels.from_segment(Outline.from_indices(np.concatenate(parts)), ignored=ignored)
+    for segment, kind in zip(segments, segment_kinds(segments, volume, vocabulary), strict=True):
+        if kind is not Kind.ANATOMY:
+            labels += ScanLabels.from_segment(segment.outline, ignored=kind is Kind.IGNORE)
     require_bone(labels, volume)
     return labels
 
 
-def _is_anatomy(segment: Dataset) -> bool:
-    categories = {item.get("CodeValue") for item in segment.get("SegmentedPropertyCategoryCodeSequence", [])}
-    label = str(segment.get("SegmentLabel", ""))
-    return is_anatomy_name(label) or (bool(categories & _ANATOMY) and not is_lesion_name(label))
+def _segment(item: Dataset, outline: Outline, is_ours: bool) -> Segment:
+    name = str(item.get("SegmentLabel", ""))
+    if is_ours:  # In a signed result, "Lesion 2" or "Diffuse sclerosis" is followed by the place.
+        name = re.split(r"[:(]", name)[0]
+    categories = {each.get("CodeValue") for each in item.get("SegmentedPropertyCategoryCodeSequence", [])}
+    return Segment(name, outline, bool(categories & ANATOMY_CODES))
 
 
 def _voxels_by_segment(

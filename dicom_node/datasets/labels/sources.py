@@ -7,14 +7,15 @@ from pathlib import Path
 
 from dicom_node.datasets.labels.annotation_table import Annotation, AnnotationTable, read_annotations
 from dicom_node.datasets.labels.annotations import CoordinateSystemCheck, annotation_labels
-from dicom_node.datasets.labels.masks import read_mask
+from dicom_node.datasets.labels.masks import is_ignore_mask, read_mask
 from dicom_node.datasets.labels.outlines import ScanLabels
 from dicom_node.datasets.labels.segmentations import read_segmentation
+from dicom_node.datasets.labels.vocabulary import Kind, Vocabulary
 from dicom_node.datasets.problems import DatasetError, Problems
 from dicom_node.datasets.scans.found_scan import FoundScan
 from dicom_node.datasets.scans.inventory import DatasetInventory
 from dicom_node.datasets.scans.metadata import ScanMetadata
-from dicom_node.datasets.scans.names import ScanIndex, is_generic
+from dicom_node.datasets.scans.names import ScanIndex, is_generic, other_words
 
 
 @dataclass
@@ -27,7 +28,7 @@ class LabelSources:
 
 
 def find_sources(
-    inventory: DatasetInventory, scans: Sequence[FoundScan], problems: Problems
+    inventory: DatasetInventory, scans: Sequence[FoundScan], vocabulary: Vocabulary, problems: Problems
 ) -> dict[FoundScan, LabelSources]:
     """The label sources of each scan that has any. Adds tables with no coordinates to `inventory.unread`."""
     index = ScanIndex(scans)
@@ -36,17 +37,19 @@ def find_sources(
     for path in inventory.masks:
         name = inventory.within(path)
         with problems.collect(str(name)):
-            sources[index.for_file(name)].masks[path] = str(name)
+            scan = index.for_file(name)
+            sources[scan].masks[path] = str(name)
+            _refuse_other_kind(path, scan, vocabulary)
     for path, uids in inventory.segmentations.items():
         name = inventory.within(path)
         with problems.collect(str(name)):
-            scan = next((by_uid[uid] for uid in sorted(uids) if uid in by_uid), None)
-            if scan is None and uids and by_uid:
+            drawn_on = next((by_uid[uid] for uid in sorted(uids) if uid in by_uid), None)
+            if drawn_on is None and uids and by_uid:
                 raise DatasetError(f"it was drawn on series {min(uids)}, which is not among the scans")
-            sources[scan or index.for_file(name)].segmentations[path] = str(name)
+            sources[drawn_on or index.for_file(name)].segmentations[path] = str(name)
     for path in inventory.tables:
         with problems.collect(str(inventory.within(path))):
-            table = read_annotations(path, problems)
+            table = read_annotations(path, vocabulary, problems)
             if table is None:
                 inventory.unread.append(path)
             elif not table.names_scans:
@@ -63,10 +66,20 @@ def find_sources(
     return dict(sources)
 
 
+def _refuse_other_kind(mask: Path, scan: FoundScan, vocabulary: Vocabulary) -> None:
+    """A mask such as `anna_island_mask.nii.gz` would be read as lesions."""
+    said = other_words(mask.name, scan)
+    if vocabulary.kind(said) in (Kind.IGNORE, Kind.ANATOMY) and not is_ignore_mask(mask):
+        raise DatasetError(
+            f'its name says "{said}", but a mask holds lesions; put "ignore" in its name, or remove it'
+        )
+
+
 def read_labels(
     scan: FoundScan,
     sources: LabelSources,
     metadata: ScanMetadata,
+    vocabulary: Vocabulary,
     coordinate_check: CoordinateSystemCheck,
     problems: Problems,
 ) -> ScanLabels:
@@ -75,9 +88,10 @@ def read_labels(
     found: list[tuple[str, ScanLabels]] = []
     for path, name in (sources.masks | sources.segmentations).items():
         with problems.collect(f"{name} (for {scan.name})"):
-            in_mask = path in sources.masks
-            labels = read_mask(path, volume, described) if in_mask else read_segmentation(path, volume)
-            found.append((name, labels))
+            if path in sources.masks:
+                found.append((name, read_mask(path, volume, described, vocabulary)))
+            else:
+                found.append((name, read_segmentation(path, volume, vocabulary)))
     for table, annotation in sources.annotations:
         name = f"{table.path.name}, line {annotation.line}"
         with problems.collect(f"{name} (for {scan.name})"):

@@ -22,8 +22,9 @@ from dicom_node.reading.folder import FolderSeries, walk_files
 from dicom_node.reading.headers.files import DicomFile, open_file
 from dicom_node.results.folder_files import is_written_by_analyze
 from pipeline.cases import OnProgress
+from pipeline.evaluation.report_tables import is_report_table
 
-_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".mrk.json")
+_UNREAD_SUFFIXES = (".xls", ".ods", ".mrk.json")
 
 
 @dataclass
@@ -59,7 +60,8 @@ def take_inventory(
         # Hidden files, and the lock that Office keeps beside an open spreadsheet.
         if item.name.startswith((".", "~$")):
             return True
-        if is_written_by_analyze(item):  # Unreviewed findings must never pass for labels.
+        # Unreviewed findings must never pass for labels.
+        if is_written_by_analyze(item) or is_report_table(item):
             return True
         if not item.exists():
             problems.add(f"{item.relative_to(path)} is a link to a file that does not exist")
@@ -133,9 +135,12 @@ def _add_dicom(paths: list[Path], inventory: DatasetInventory, problems: Problem
 
 def _is_unreviewed_result(header: Dataset) -> bool:
     """Whether a SEG is spinecad's own automatic result, which must never be used as a label."""
-    maker = f"{header.get('Manufacturer')} {header.get('ManufacturerModelName')}"
     kinds = {item.get("SegmentAlgorithmType") for item in header.get("SegmentSequence", [])}
-    return "spinecad" in maker.lower() and kinds == {"AUTOMATIC"}
+    return is_made_by_spinecad(header) and kinds == {"AUTOMATIC"}
+
+
+def is_made_by_spinecad(header: Dataset) -> bool:
+    return "spinecad" in f"{header.get('Manufacturer')} {header.get('ManufacturerModelName')}".lower()
 
 
 def _found(series: FolderSeries, chosen: bool, inventory: DatasetInventory) -> FoundScan:

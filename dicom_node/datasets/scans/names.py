@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Key = tuple[str, ...]
 
 IMAGE_SUFFIXES = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
-TABLE_SUFFIXES = (".csv", ".tsv", ".fcsv")
+TABLE_SUFFIXES = (".csv", ".tsv", ".fcsv", ".xlsx")
 
 # With nnU-Net's imagesTr, labelsTs and so on.
 _LABEL_WORD = re.compile(
@@ -37,6 +37,12 @@ def is_label_name(name: str) -> bool:
 def is_generic(name: str) -> bool:
     """Whether a name consists only of words such as "images" or "mask", and so identifies no case."""
     return not _key(name)
+
+
+def other_words(file_name: str, scan: FoundScan) -> str:
+    """What a label file's name says beside its scan's name and words such as "mask"."""
+    own = {word for part in (*scan.parts, scan.name, scan.patient) for word in _key(part)}
+    return " ".join(word for word in _key(file_name) if word not in own)
 
 
 def identifying_parts(path: PurePath) -> tuple[str, ...]:

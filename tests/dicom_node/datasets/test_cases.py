@@ -64,8 +64,8 @@ def test_labels_that_were_overlooked_do_not_make_a_set_lesion_free(tmp_path):
     (tmp_path / "labelsTr").mkdir()
     assert "labelsTr may hold some" in refusal(tmp_path / "imagesTr")
     assert "labelsTr holds no labels" in refusal(tmp_path / "imagesTr", tmp_path / "labelsTr")
-    (tmp_path / "findings.xlsx").touch()
-    assert "findings.xlsx may hold some" in refusal(tmp_path)
+    (tmp_path / "findings.xls").touch()
+    assert "findings.xls may hold some" in refusal(tmp_path)
 
 
 def test_every_problem_is_told_at_once(tmp_path):

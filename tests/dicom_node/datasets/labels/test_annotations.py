@@ -109,7 +109,7 @@ def test_voxel_indices_are_those_of_the_file_as_it_is_stored(tmp_path):
         ("case,x,y,z\n007,-16.5,,-90\n", "line 2: y is empty"),
         ("case,x,y,z,kind\n007,,,,sclerotic\n", "line 2: x is empty"),
         ("case,x,y,z\n008,-16.5,14.5,-90\n", 'line 2: "008" matches no scan'),
-        ("case,x,y,z,type\n007,-16.5,14.5,-90,haemangioma\n", '"haemangioma" is no known kind'),
+        ("case,x,y,z,type\n007,-16.5,14.5,-90,haemangioma\n", 'the kind "haemangioma" does not say'),
         ("case,x,y,z,diameter\n007,-16.5,14.5,-90,0\n", "each side must be over 0"),
         ("case,x,y,slice\n007,13,34,4\n", "viewers number DICOM slices in different ways"),
         ("case,x_px,y_px,z_mm\n007,13,34,-90\n", "mix units"),
