@@ -19,9 +19,9 @@ def resend_result(
 ) -> list[str]:
     """Queue the entry's result for `to`, or else for wherever it went or would now go. Returns the names."""
     names = set(deliveries.resend_notes(connection, entry.id, to or None))
-    if not names or any(
-        each.state == "refused" for each in entry.deliveries if not to or each.destination in to
-    ):
+    refused_by = {each.destination for each in entry.deliveries if each.state == "refused"}
+    # If only a rejection note was refused, the result need not go again.
+    if not names or refused_by.intersection(to or refused_by):
         result_to = _checked_destinations(connection, settings, entry, to)
         assert entry.result_id is not None
         deliveries.resend(connection, entry.id, entry.result_id, result_to)

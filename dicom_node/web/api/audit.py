@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from dicom_node.web.api.csv_export import csv_response
-from dicom_node.web.api.jobs import MAX_ID, EmptyAsNone
+from dicom_node.web.api.jobs import MAX_ID, EmptyAsNone, with_century
 from dicom_node.web.auth.account_rules import user_name
 from dicom_node.web.caller import Administrator
 from dicom_node.web.console import TheConsole
@@ -23,7 +23,8 @@ _LONGEST_PAGE = 5000
 
 Number = Annotated[Annotated[int, Field(ge=1, le=MAX_ID)] | None, EmptyAsNone]
 Typed = Annotated[str, Field(max_length=200), AfterValidator(lambda text: text.replace("\0", "").strip())]
-Day = Annotated[Annotated[date, Field(ge=date(1971, 1, 1), le=date(2999, 12, 31))] | None, EmptyAsNone]
+_IN_RANGE = Field(ge=date(1971, 1, 1), le=date(2999, 12, 31))
+Day = Annotated[Annotated[date, AfterValidator(with_century), _IN_RANGE] | None, EmptyAsNone]
 
 
 class AuditFilter(BaseModel):

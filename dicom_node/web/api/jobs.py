@@ -34,9 +34,9 @@ EmptyAsNone = BeforeValidator(lambda value: None if value == "" else value)
 """Reads the empty string, which a form sends for an empty field, as None."""
 
 
-def _with_century(day: date | None) -> date | None:
+def with_century(day: date) -> date:
     """A browser's date field sends a year that was typed as 25 as the year 25."""
-    if day is None or day.year >= _FIRST_YEAR:
+    if day.year >= 1000:
         return day
     if day.year >= 100:
         raise PydanticCustomError("year", "write the year with four digits")
@@ -44,10 +44,9 @@ def _with_century(day: date | None) -> date | None:
     return day.replace(year=latest - (latest - day.year) % 100)
 
 
-Day = Annotated[date | None, EmptyAsNone, AfterValidator(_with_century)]
+Day = Annotated[Annotated[date, AfterValidator(with_century)] | None, EmptyAsNone]
 """A date from a form. A year of two digits is the latest such year, up to next year."""
 
-_FIRST_YEAR = 1000
 _CSV_PAGE = 5000
 _CSV_COLUMNS = [name for name in Entry.__annotations__ if name != "deliveries"]
 

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 router = APIRouter(tags=["uploads"])
 
-_MAX_LISTED = 20
 _FILE = {"type": "string", "format": "binary"}
 _FORM = {"type": "object", "properties": {"files": {"type": "array", "items": _FILE}}, "required": ["files"]}
 

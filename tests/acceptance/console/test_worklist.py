@@ -69,18 +69,18 @@ def test_a_search_finds_names_as_they_are_typed_and_leaves_none_in_the_address(n
     ):
         box.fill(text)
         box.press("Enter")
-        expect(names).to_have_text([found], timeout=180_000)
+        expect(names).to_have_text([found])
     page.get_by_role("link", name="Job 1").click()
     page.wait_for_selector("#job")
     page.go_back()
-    expect(box).to_have_value("obriensoren", timeout=180_000)
+    expect(box).to_have_value("obriensoren")
     assert names.all_inner_texts() == ["O'Brien, Søren"]
     page.go_back()
-    expect(names).to_have_text(["Other, Ann"], timeout=180_000)
+    expect(names).to_have_text(["Other, Ann"])
 
     page.get_by_label("First study date").press_sequentially("030125")
     box.fill("")
-    expect(page.get_by_label("First study date")).to_have_value("2025-03-01", timeout=180_000)
+    expect(page.get_by_label("First study date")).to_have_value("2025-03-01")
     assert names.all_inner_texts() == ["O'Brien, Søren"]
 
     page.get_by_role("button", name="Log out").click()

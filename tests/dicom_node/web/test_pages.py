@@ -33,6 +33,10 @@ def test_every_page_opens_on_an_empty_node_and_names_no_other_host(administrator
         assert (answer.status_code, "Back to the worklist" in answer.text) == (status, True)
 
 
+def test_a_year_of_two_digits_gets_its_century_in_the_audit_trail_too(administrator):
+    assert administrator.get("/api/audit?since=0025-01-01").raise_for_status().json()
+
+
 def test_the_worklist_searches_and_pages(console, reader):
     for number, name in enumerate(("Müller^Anna", "Mull^Bo", "Other^100%"), 1):
         queue_series(
