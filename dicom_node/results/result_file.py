@@ -6,6 +6,7 @@ from io import BytesIO
 from pydicom import Dataset
 
 from dicom_node.config.object_kinds import ObjectKind
+from dicom_node.results.sequence_encoding import with_encoded_sequences
 from dicom_node.results.text_encoding import encode_own_text
 
 FINDINGS_JSON = "findings.json"
@@ -26,7 +27,7 @@ class ResultFile:
     def of(cls, name: str, kind: ObjectKind, dataset: Dataset) -> "ResultFile":
         file = BytesIO()
         encode_own_text(dataset)
-        dataset.save_as(file, enforce_file_format=True)
+        with_encoded_sequences(dataset).save_as(file, enforce_file_format=True)
         uids = dataset.SOPClassUID, dataset.SOPInstanceUID, dataset.SeriesInstanceUID
         return cls(name, file.getvalue(), kind, *map(str, uids))
 

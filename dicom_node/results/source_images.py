@@ -10,7 +10,7 @@ from dicom_node.reading.formats import is_lossy
 from dicom_node.reading.headers.attributes import Attributes
 from dicom_node.reading.headers.character_set import attributes_of
 from dicom_node.reading.source import Source
-from dicom_node.results.elements import unvalidated_element
+from dicom_node.results.elements import item_of
 from pipeline.imaging.volume import Volume
 
 
@@ -26,9 +26,9 @@ class ImageReference:
 
     def reference(self, *, whole_object: bool = False) -> Dataset:
         """Make an item for a Referenced Image Sequence or a similar sequence."""
-        item = Dataset()
-        item.add(unvalidated_element("ReferencedSOPClassUID", self.sop_class_uid))
-        item.add(unvalidated_element("ReferencedSOPInstanceUID", self.sop_instance_uid))
+        item = item_of(
+            ReferencedSOPClassUID=self.sop_class_uid, ReferencedSOPInstanceUID=self.sop_instance_uid
+        )
         if self.frame_number and not whole_object:
             item.ReferencedFrameNumber = self.frame_number
         return item
@@ -87,11 +87,11 @@ class SourceImages:
 
 
 def _image(dataset: Dataset, frame_number: int | None) -> ImageReference:
-    values = Attributes([dataset], ["ascii"])
+    values = Attributes([dataset.file_meta, dataset], ["ascii"])
     return ImageReference(
         values.text("SOPClassUID"),
         values.text("SOPInstanceUID"),
         frame_number,
         values.integer("InstanceNumber"),
-        is_lossy(dataset.file_meta.TransferSyntaxUID, values.text("LossyImageCompression")),
+        is_lossy(values.text("TransferSyntaxUID"), values.text("LossyImageCompression")),
     )

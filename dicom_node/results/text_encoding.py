@@ -74,7 +74,7 @@ def _text_elements(dataset: Dataset) -> Iterator[tuple[Dataset, DataElement | Ra
     """Each text element at any depth, with the dataset or item that holds it."""
     for element in list(dataset.values()):
         if element.VR == "SQ":
-            for item in dataset[element.tag].value:
+            for item in (element if isinstance(element, DataElement) else dataset[element.tag]).value:
                 yield from _text_elements(item)
         elif element.VR in CUSTOMIZABLE_CHARSET_VR:
             yield dataset, element

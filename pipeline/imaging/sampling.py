@@ -11,7 +11,7 @@ from pipeline.imaging.volume import FloatImage
 _LARGEST_SIDE = 32_000
 
 
-def sample(image: FloatImage, index_zyx: NDArray) -> FloatImage:
+def sample(image: NDArray, index_zyx: NDArray) -> FloatImage:
     """The values at (..., 3) fractional indices. The edge's values repeat beyond it."""
     points = index_zyx.reshape(-1, 3)
     values = np.empty(len(points), dtype=np.float32)
@@ -39,7 +39,7 @@ def sample_oblique(image: FloatImage, centres_zyx: Floats, steps_zyx: Floats, pi
     return np.concatenate(values).reshape(*centres_zyx.shape[:-1], pixels, pixels)
 
 
-def _sample_inside(image: FloatImage, at: FloatImage) -> FloatImage:
+def _sample_inside(image: NDArray, at: FloatImage) -> FloatImage:
     """The values at (3, n) indices. The sections that they span are read as one tall picture."""
     z, y, x = at
     first, last, rows = int(z.min()), int(z.max()), image.shape[1]
@@ -55,7 +55,7 @@ def _sample_inside(image: FloatImage, at: FloatImage) -> FloatImage:
         cv2.remap(tall, x[None], each[None], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)[0]
         for each in (row, row + rows * (z > below).astype(np.float32))
     )
-    return low + (z - below) * (high - low)
+    return low + (z - below) * np.subtract(high, low, dtype=np.float32)
 
 
 def sample_planes(

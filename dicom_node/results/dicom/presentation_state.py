@@ -12,12 +12,14 @@ from dicom_node.config.object_kinds import ObjectKind
 from dicom_node.results import wording
 from dicom_node.results.dicom.contours import lines_on, slices_of
 from dicom_node.results.dicom.series import ResultSeries
+from dicom_node.results.elements import item_of, raw_element
 from dicom_node.results.pictures.canvas import AMBER
 from dicom_node.results.pictures.reformats import WINDOW_HU
 from dicom_node.results.result import Result
 from dicom_node.results.result_file import file_name
 from dicom_node.results.source_images import SourceImages
 from dicom_node.results.wording.text import listed
+from pipeline.imaging.geometry import Floats
 from pipeline.study.lesions import StudyLesion
 
 _LAYER = "LESIONS"
@@ -103,25 +105,35 @@ def _banner(result: Result) -> Dataset:
 
 
 def _annotation(result: Result, z: int, lesions: Sequence[StudyLesion]) -> Dataset:
-    annotation = Dataset()
-    annotation.GraphicLayer = _LAYER
-    annotation.ReferencedImageSequence = [result.images_of(lesions[0])[z].reference()]
-    annotation.GraphicObjectSequence, annotation.TextObjectSequence = [], []
+    graphics, texts = [], []
     for lesion in lesions:
-        name, uid = wording.lesion_name(lesion), result.tracking_uid(lesion)
         lines = lines_on(lesion, z)
-        annotation.GraphicObjectSequence.extend(
-            [
-                hd.pr.GraphicObject("POLYLINE", line, "PIXEL", tracking_id=name, tracking_uid=uid)
-                for line in lines
-            ]
-        )
-        points = np.concatenate(lines)
-        corner = float(points[:, 0].max()), float(points[:, 1].max())
+        graphics += [
+            _polyline(line, wording.lesion_name(lesion), result.tracking_uid(lesion)) for line in lines
+        ]
+        x, y = np.concatenate(lines).max(axis=0).tolist()
         label = listed(lesion.place.level, "diffuse", between=" ") if lesion.diffuse else str(lesion.number)
         if lesion.change:
             label += f" {wording.change_word(lesion.change.kind)}"
-        annotation.TextObjectSequence.append(
-            hd.pr.TextObject(label, "PIXEL", anchor_point=corner, anchor_point_visible=False)
-        )
-    return annotation
+        texts.append(hd.pr.TextObject(label, "PIXEL", anchor_point=(x, y), anchor_point_visible=False))
+    return item_of(
+        GraphicLayer=_LAYER,
+        ReferencedImageSequence=[result.images_of(lesions[0])[z].reference()],
+        GraphicObjectSequence=graphics,
+        TextObjectSequence=texts,
+    )
+
+
+def _polyline(points: Floats, tracking_id: str, tracking_uid: str) -> Dataset:
+    """As highdicom's `GraphicObject`, which has pydicom check every coordinate in turn."""
+    graphic = item_of(
+        GraphicAnnotationUnits="PIXEL",
+        GraphicDimensions=2,
+        NumberOfGraphicPoints=len(points),
+        GraphicType="POLYLINE",
+        GraphicFilled="N",
+        TrackingID=tracking_id,
+        TrackingUID=tracking_uid,
+    )
+    graphic["GraphicData"] = raw_element("GraphicData", "FL", points.astype("<f4").tobytes())
+    return graphic

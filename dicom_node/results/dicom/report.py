@@ -18,7 +18,7 @@ from dicom_node.results.document.findings_codec import score_of
 from dicom_node.results.document.prior import Prior
 from dicom_node.results.document.result_document import SignOff
 from dicom_node.results.document.trend import volume_trend
-from dicom_node.results.elements import item_of, unvalidated_element
+from dicom_node.results.elements import item_of, joined, unvalidated_element
 from dicom_node.results.result import Result
 from dicom_node.results.source_images import SourceImages
 from dicom_node.results.wording import algorithm_version, long_string
@@ -78,20 +78,22 @@ def evidence(result: Result, series: ResultSeries) -> list[Dataset]:
     for images in result.images:
         placeholder = series.placeholder_source(images)
         for image in images.objects:
-            objects.append(Dataset(dict(placeholder.items())))
-            objects[-1].add(unvalidated_element("SOPClassUID", image.sop_class_uid))
-            objects[-1].add(unvalidated_element("SOPInstanceUID", image.sop_instance_uid))
+            uids = item_of(SOPClassUID=image.sop_class_uid, SOPInstanceUID=image.sop_instance_uid)
+            objects.append(joined(placeholder, uids))
     return objects
 
 
 def _earlier_reports(result: Result) -> list[Dataset]:
     """Minimal datasets from which highdicom lists the SRs that this one replaces."""
-    reports = []
-    for study_uid, series_uid, sop_uid in result.revision.reports if result.revision else ():
-        uids = {"SeriesInstanceUID": series_uid, "SOPInstanceUID": sop_uid}
-        reports.append(item_of(SOPClassUID=SOP_CLASS_UIDS[ObjectKind.SR], **uids))
-        reports[-1].add(unvalidated_element("StudyInstanceUID", study_uid))
-    return reports
+    return [
+        item_of(
+            SOPClassUID=SOP_CLASS_UIDS[ObjectKind.SR],
+            StudyInstanceUID=study_uid,
+            SeriesInstanceUID=series_uid,
+            SOPInstanceUID=sop_uid,
+        )
+        for study_uid, series_uid, sop_uid in (result.revision.reports if result.revision else ())
+    ]
 
 
 def _observers(result: Result) -> list[Dataset]:

@@ -13,7 +13,7 @@ from dicom_node.results.dicom import concepts
 from dicom_node.results.dicom.contours import slices_of
 from dicom_node.results.dicom.series import ALGORITHM, ResultSeries, source_series
 from dicom_node.results.document.uids import uid_from
-from dicom_node.results.elements import decimal_strings, item_of, unvalidated_element
+from dicom_node.results.elements import decimal_strings, item_of, joined, unvalidated_element
 from dicom_node.results.pictures.canvas import lesion_colour
 from dicom_node.results.result import Result
 from dicom_node.results.source_images import SourceImages
@@ -24,6 +24,8 @@ from pipeline.study.lesions import StudyLesion
 
 _DERIVATION = hd.sr.CodedConcept.from_code(codes.DCM.SegmentationImageDerivation)
 _PURPOSE = hd.sr.CodedConcept.from_code(codes.DCM.SourceImageForImageProcessingOperation)
+_AS_DERIVATION = item_of(DerivationCodeSequence=[_DERIVATION])
+_AS_SOURCE = item_of(PurposeOfReferenceCodeSequence=[_PURPOSE], SpatialLocationsPreserved="YES")
 
 
 def build_segmentation(result: Result, series_index: int, name: str) -> Dataset:
@@ -158,19 +160,16 @@ def _shared_groups(geometry: Geometry) -> Dataset:
 
 
 def _slice_groups(images: SourceImages, geometry: Geometry, z: int) -> Dataset:
-    source = images[z].reference()
-    source.PurposeOfReferenceCodeSequence = [_PURPOSE]
-    source.SpatialLocationsPreserved = "YES"
+    source = joined(images[z].reference(), _AS_SOURCE)
     return item_of(
-        DerivationImageSequence=[item_of(SourceImageSequence=[source], DerivationCodeSequence=[_DERIVATION])],
+        DerivationImageSequence=[joined(item_of(SourceImageSequence=[source]), _AS_DERIVATION)],
         PlanePositionSequence=[item_of(ImagePositionPatient=decimal_strings(geometry.positions_lps_mm[z]))],
     )
 
 
 def _frame(segment_number: int, position_rank: int, slice_groups: Dataset) -> Dataset:
-    frame = item_of(
+    own = item_of(
         FrameContentSequence=[item_of(DimensionIndexValues=[segment_number, position_rank])],
         SegmentIdentificationSequence=[item_of(ReferencedSegmentNumber=segment_number)],
     )
-    frame.update(slice_groups)
-    return frame
+    return joined(slice_groups, own)

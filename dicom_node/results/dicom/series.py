@@ -13,10 +13,7 @@ from dicom_node.results import wording
 from dicom_node.results.dicom.series_numbers import series_number
 from dicom_node.results.document.patient_and_study import TYPE_2, study_dataset
 from dicom_node.results.document.uids import uid_from
-from dicom_node.results.elements import (
-    item_of,
-    unvalidated_element,
-)
+from dicom_node.results.elements import item_of
 from dicom_node.results.result import Result
 from dicom_node.results.source_images import SourceImages
 from dicom_node.results.wording import long_string
@@ -60,9 +57,8 @@ class ResultSeries:
     def placeholder_source(self, images: SourceImages) -> Dataset:
         """A minimal valid CT dataset with the UIDs of a source series' first instance."""
         empty = dict.fromkeys((*TYPE_2, "PatientName", "PatientID", "AccessionNumber"))
-        dataset = item_of(SOPClassUID=CTImageStorage, Modality="CT", **empty)
-        dataset.add(unvalidated_element("SOPInstanceUID", images.objects[0].sop_instance_uid))
-        dataset.add(unvalidated_element("SeriesInstanceUID", images.series_uid))
+        uids = {"SOPInstanceUID": images.objects[0].sop_instance_uid, "SeriesInstanceUID": images.series_uid}
+        dataset = item_of(SOPClassUID=CTImageStorage, Modality="CT", **uids, **empty)
         dataset.add(self._study["StudyInstanceUID"])
         return dataset
 
@@ -108,7 +104,5 @@ class ResultSeries:
 
 def source_series(images: SourceImages) -> Dataset:
     """An item of the Common Instance Reference Module's Referenced Series Sequence."""
-    item = Dataset()
-    item.add(unvalidated_element("SeriesInstanceUID", images.series_uid))
-    item.ReferencedInstanceSequence = [image.reference(whole_object=True) for image in images.objects]
-    return item
+    references = [image.reference(whole_object=True) for image in images.objects]
+    return item_of(SeriesInstanceUID=images.series_uid, ReferencedInstanceSequence=references)

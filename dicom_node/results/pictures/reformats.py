@@ -10,6 +10,7 @@ from skimage.measure import find_contours
 
 from dicom_node.results.pictures.canvas import BACKGROUND, WHITE, Colour, lesion_colour, write
 from pipeline.findings import Lesion
+from pipeline.imaging import sampling
 from pipeline.imaging.geometry import Floats, Geometry
 from pipeline.imaging.volume import AIR_HU, Outline, Volume
 
@@ -25,7 +26,7 @@ def grey(hu: np.ndarray, window_hu: tuple[float, float] = WINDOW_HU) -> np.ndarr
 def sample(volume: Volume, points_lps_mm: Floats, index_zyx: Floats) -> np.ndarray:
     """Interpolate HU at points given both in LPS and as indices. Gaps and the outside are air."""
     geometry = volume.geometry
-    hu = ndi.map_coordinates(volume.hu, np.moveaxis(index_zyx, -1, 0), np.float32, order=1, mode="nearest")
+    hu = sampling.sample(volume.hu, index_zyx)
     heights = points_lps_mm @ geometry.normal
     slab = np.minimum(np.searchsorted(geometry.slabs_mm[:, 1], heights), len(volume.hu) - 1)
     imaged = (heights >= geometry.slabs_mm[slab, 0] - 1e-6) & (heights <= geometry.slabs_mm[slab, 1])
