@@ -27,7 +27,12 @@ from dicom_node.intake.loss_notes import LossNotes, lost_image_in
 from dicom_node.intake.spool import Spool
 from dicom_node.network.application_entity import application_entity
 from dicom_node.network.presentation_contexts import acceptable
-from dicom_node.network.pynetdicom_tuning import receive_into, tune_acceptor, when_ended
+from dicom_node.network.pynetdicom_tuning import (
+    answer_stores_quickly,
+    receive_into,
+    tune_acceptor,
+    when_ended,
+)
 from dicom_node.network.tls import tls_context
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.limits import MAX_OBJECT_BYTES
@@ -129,6 +134,7 @@ class Receiver(ThreadedAssociationServer):
     def _on_open(self, event: evt.Event) -> None:
         connection, transfer = self._opening.connection, new_transfer()
         tune_acceptor(event.assoc)
+        answer_stores_quickly(event.assoc)
         receive_into(event.assoc, lambda: self._new_spool(connection))
         event.assoc.bind(evt.EVT_REQUESTED, self._on_request, [connection])
         event.assoc.bind(evt.EVT_PDU_RECV, self._on_pdu, [connection])

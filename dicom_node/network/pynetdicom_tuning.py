@@ -17,11 +17,17 @@ from typing import Any
 
 from pynetdicom import evt
 from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RQ
 from pynetdicom.pdu_items import PDU_ITEM_TYPES, PDUItem, UserInformationItem
+from pynetdicom.pdu_primitives import P_DATA
+
+from dicom_node.network.store_response import store_response_bytes
 
 _MAX_WAIT_S = 0.25
 _READ_BYTES = 2**20
+_LONGEST_RESPONSE_BYTES = 1024
+_WHOLE_COMMAND = b"\x03"  # PS3.8 E.2
 _TRANSFERRING, _ACCEPTING = "Sta6", "AE-7"  # PS3.8 9.2
 _ENDED_STATES = ("Sta1", "Sta13")
 _RELEASE_AND_REJECTION = ("AR-4", "AR-9", "AE-8")
@@ -69,6 +75,23 @@ def tune_acceptor(association: Any) -> None:
     association._reactor_checkpoint = awake
     association.bind(evt.EVT_FSM_TRANSITION, on_transition)
     awake.set()
+
+
+def answer_stores_quickly(association: Any) -> None:
+    """Send each C-STORE response without building a dataset for it, if it fits one PDU."""
+    dimse, send = association.dimse, association.dimse.send_msg
+
+    def send_msg(message: Any, context_id: int) -> None:
+        if isinstance(message, C_STORE) and not 0 < dimse.maximum_pdu_size < _LONGEST_RESPONSE_BYTES:
+            data = P_DATA()
+            data.presentation_data_value_list.append(
+                (context_id, _WHOLE_COMMAND + store_response_bytes(message))
+            )
+            association.dul.send_pdu(data)
+        else:
+            send(message, context_id)
+
+    dimse.send_msg = send_msg
 
 
 def receive_into(association: Any, new_buffer: Callable[[], BytesIO]) -> None:

@@ -1,5 +1,6 @@
 """The coordinator's process: indexing, planning, retrieval, delivery and retention. Several may run."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -118,6 +119,8 @@ class Coordinator:
 
 def run(process: Process) -> None:
     settings, stop = process.settings, process.stop
+    # A sender waits for the receiver, and not for the index. Analysis comes after both.
+    os.nice(settings.workers.nice // 2)
     stores = open_stores(settings)
     coordinator = Coordinator(settings, stores)
 
