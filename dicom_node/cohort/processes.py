@@ -17,7 +17,11 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
-from dicom_node.runtime.process_settings import die_first_when_memory_runs_out, stop_threads_spinning
+from dicom_node.runtime.process_settings import (
+    die_first_when_memory_runs_out,
+    reuse_freed_memory,
+    stop_threads_spinning,
+)
 
 Task = TypeVar("Task")
 OnStage = Callable[[str], None]
@@ -121,6 +125,7 @@ def _why_ended(exit_code: int) -> str:
 def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The command ends its processes itself.
     die_first_when_memory_runs_out()
+    reuse_freed_memory()
     threading.Thread(target=_die_with_command, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:

@@ -2,12 +2,15 @@
 
 import ctypes
 import os
+import platform
 import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED_BYTES, _MOST_KEPT_BYTES = 256 * 2**20, 512 * 2**20
 
 
 def stop_threads_spinning() -> None:
@@ -17,6 +20,14 @@ def stop_threads_spinning() -> None:
     """
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed memory for the next array. Fresh pages cost a tenth of an analysis, or more."""
+    if platform.libc_ver()[0] == "glibc":
+        set_option = ctypes.CDLL(None).mallopt
+        if set_option(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES):
+            set_option(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
 
 
 def die_with_parent() -> None:

@@ -30,6 +30,8 @@ class Attributes:
         self._elements = {int(tag): element for dataset in datasets for tag, element in dataset.items()}
 
     def with_overrides(self, datasets: Sequence[Dataset]) -> "Attributes":
+        if not datasets:
+            return self
         merged = Attributes(datasets, self._encodings)
         merged._elements = self._elements | merged._elements
         return merged
@@ -43,6 +45,8 @@ class Attributes:
         value = self._value(keyword)
         if isinstance(value, bytes):
             value = value.decode() if is_plain(value) else self._decoded(value)
+        if isinstance(value, str) and "\\" not in value:  # As nine in ten are.
+            return value.strip(" \0")
         parts = value if isinstance(value, MultiValue) else str(value).split("\\")
         return "\\".join(str(part).strip(" \0") for part in parts)
 
@@ -53,9 +57,11 @@ class Attributes:
 
     def numbers(self, keyword: Keyword, count: int) -> tuple[float, ...] | None:
         """The values of a DS or IS element, or None unless there are exactly `count` and all are finite."""
+        if not (text := self.text(keyword)):
+            return None
         try:
             # Software in some locales writes a decimal comma. DICOM has no other use for one.
-            values = tuple(map(float, self.text(keyword).replace(",", ".").split("\\")))
+            values = tuple(map(float, text.replace(",", ".").split("\\")))
         except ValueError:
             return None
         return values if len(values) == count and all(map(math.isfinite, values)) else None

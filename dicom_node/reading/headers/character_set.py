@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 
 from pydicom import Dataset, charset
 
@@ -59,6 +60,7 @@ def is_code_page(term: str) -> bool:
     return term not in charset.python_encoding
 
 
+@lru_cache
 def _term(stated: str) -> str:
     """The defined term, the name of a code page, or "" for the default repertoire and for what is unknown."""
     if number := _REGISTRATION.fullmatch(stated):

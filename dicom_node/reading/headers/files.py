@@ -159,11 +159,10 @@ def _read_file_meta(stream: BinaryIO, name: str) -> tuple[FileMetaDataset, str]:
     values = Attributes([meta], ["latin_1"])
     if values.text("MediaStorageSOPClassUID") == uid.MediaStorageDirectoryStorage:
         raise NotDicom(f"{name} is a DICOMDIR")
-    if not values.text("TransferSyntaxUID"):
-        meta.TransferSyntaxUID = (
-            uid.ExplicitVRLittleEndian if _peek(stream)[4:6].isalpha() else uid.ImplicitVRLittleEndian
-        )
-    return meta, str(meta.TransferSyntaxUID)
+    if not (syntax := values.text("TransferSyntaxUID")):
+        syntax = uid.ExplicitVRLittleEndian if _peek(stream)[4:6].isalpha() else uid.ImplicitVRLittleEndian
+        meta.TransferSyntaxUID = syntax
+    return meta, str(syntax)
 
 
 def _peek(stream: BinaryIO) -> bytes:

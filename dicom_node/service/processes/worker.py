@@ -23,7 +23,7 @@ from dicom_node.runtime.logs import log_fault
 from dicom_node.runtime.loops import repeat, repeat_in_thread
 from dicom_node.runtime.model_config import model_config_of
 from dicom_node.runtime.outages import outage
-from dicom_node.runtime.process_settings import die_first_when_memory_runs_out
+from dicom_node.runtime.process_settings import die_first_when_memory_runs_out, reuse_freed_memory
 from dicom_node.runtime.shared_status import ProcessStatus
 from dicom_node.runtime.stores import Stores, open_stores
 from dicom_node.service.processes.building import Builder
@@ -203,6 +203,7 @@ def run(process: Process) -> None:
     # When the processor or memory is short, reception comes first.
     os.nice(settings.workers.nice)
     die_first_when_memory_runs_out()
+    reuse_freed_memory()
     with garbage_collection.loading():
         model = load_model(settings.model)
     worker = Worker(
