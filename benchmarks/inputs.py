@@ -1,9 +1,12 @@
 """The scans that the benchmark times. Each is made when a section first asks for it."""
 
+import argparse
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +43,7 @@ class InputScan:
 
 @dataclass(frozen=True)
 class Inputs:
-    """All scans but `as_stored` are uncompressed."""
+    """All scans are uncompressed."""
 
     scans: Path | None
     """The public scans; None puts a phantom in the place of each."""
@@ -62,10 +65,6 @@ class Inputs:
         """The two scans whose pixels are wholly the scanner's, and one more of the test split."""
         return [self.expanded(name) for name in (*UNCHANGED, HELD_OUT)] if self.scans else []
 
-    def as_stored(self) -> InputScan | None:
-        """The usual scan in JPEG-LS."""
-        return self.scans and InputScan(f"{USUAL} in JPEG-LS", self.scans / USUAL)
-
     def expanded(self, case: str) -> InputScan:
         def write(folder: Path) -> None:
             if self.scans:
@@ -80,8 +79,14 @@ class Inputs:
 
     def with_lesions(self, count: int) -> InputScan:
         """The usual scan with that many simulated lesions."""
-        folder = self._made(f"{USUAL}-{count}-lesions", lambda to: _insert(self.usual().files, count, to))
+        insert = partial(_with_lesions, count=count)
+        folder = self._made(f"{USUAL}-{count}-lesions", lambda to: _change(self.usual().files, insert, to))
         return InputScan(f"{self._name(USUAL)} with {count} simulated lesions", folder)
+
+    def with_diffuse_disease(self) -> InputScan:
+        """The usual scan with simulated sclerosis of every vertebra."""
+        folder = self._made(f"{USUAL}-diffuse", lambda to: _change(self.usual().files, _with_diffuse, to))
+        return InputScan(f"{self._name(USUAL)} with simulated diffuse disease", folder)
 
     def tenfold(self) -> tuple[InputScan, InputScan]:
         """A whole spine interpolated to 3,000 slices; and first, 300 of those from its upper half."""
@@ -107,6 +112,24 @@ class Inputs:
         return folder
 
 
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    def folder(name: str) -> Path:
+        if not Path(name).is_dir():
+            parser.error(f"{name} is not a folder")
+        return Path(name)
+
+    parser.add_argument(
+        "scans", nargs="?", type=folder, metavar="SCANS_FOLDER", help="the scans of public-split.csv"
+    )
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the inputs here for the next run")
+
+
+@contextmanager
+def inputs_of(arguments: argparse.Namespace) -> Iterator[Inputs]:
+    with tempfile.TemporaryDirectory(prefix="spinecad-benchmark-") as scratch:
+        yield Inputs(arguments.scans, arguments.keep or Path(scratch, "inputs"), Path(scratch))
+
+
 def _expand(paths: list[Path], folder: Path, added_hu: dict[str, np.ndarray] | None = None) -> None:
     """Each file keeps its scanner's header. `added_hu` is by SOP Instance UID."""
     for path in paths:
@@ -120,11 +143,24 @@ def _expand(paths: list[Path], folder: Path, added_hu: dict[str, np.ndarray] | N
         dataset.save_as(folder / path.name, enforce_file_format=True)
 
 
-def _insert(paths: list[Path], count: int, folder: Path) -> None:
+def _change(paths: list[Path], change: Callable[[Volume], Volume], folder: Path) -> None:
+    scan = read_scan(paths)
+    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
+    _expand(paths, folder, dict(zip(uids, change(scan.volume).hu - scan.volume.hu, strict=True)))
+
+
+def _with_diffuse(volume: Volume) -> Volume:
+    from pipeline.anatomy import find_anatomy
+    from pipeline.simulation import find_sites
+    from pipeline.simulation.diffuse import add_diffuse_sclerosis
+
+    return add_diffuse_sclerosis(volume, find_anatomy(volume), find_sites(volume), seed=0).volume
+
+
+def _with_lesions(volume: Volume, count: int) -> Volume:
     from pipeline.simulation import find_sites, insert_lesions
 
-    scan = read_scan(paths)
-    labelled, sites = LabelledScan(scan.volume), find_sites(scan.volume)
+    labelled, sites = LabelledScan(volume), find_sites(volume)
     # Not every lesion that is drawn finds room. Those that fill a vertebra would leave little for the rest.
     styles = ("round", "lobulated", "patchy", "ring")
     for seed in range(60):
@@ -132,8 +168,7 @@ def _insert(paths: list[Path], count: int, folder: Path) -> None:
             labelled = insert_lesions(labelled, seed=seed, count=missing, styles=styles, sites=sites)
     if len(labelled.lesions) < count:
         raise RuntimeError(f"only {len(labelled.lesions)} of {count} lesions found room")
-    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
-    _expand(paths, folder, dict(zip(uids, labelled.volume.hu - scan.volume.hu, strict=True)))
+    return labelled.volume
 
 
 def _interpolate(paths: list[Path], count: int, folder: Path) -> None:

@@ -17,7 +17,7 @@ from benchmarks.node_traffic import (
 )
 from benchmarks.table import Row
 from benchmarks.timing import new_process
-from benchmarks.warm_worker import do_job, median_job
+from benchmarks.warm_worker import do_job, median_seconds_of
 from dicom_node.config.settings import WaitSettings
 from tests.peers.dcmtk import StoreScp
 from tests.peers.network import private_network
@@ -38,7 +38,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     ):
         worker.submit(do_job, small.files).result()
         analysis_s = {
-            scan: median_job([worker.submit(do_job, scan.files).result() for _ in range(3)]).seconds
+            scan: median_seconds_of([worker.submit(do_job, scan.files).result() for _ in range(3)])
             for scan in (usual, small, sixty)
         }
         for wait_s, scans in cases.items():

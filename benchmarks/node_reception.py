@@ -10,23 +10,17 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.inputs import Inputs
-from benchmarks.node_traffic import AS_INSTALLED, default_node, images_per_second, new_study
+from benchmarks.node_traffic import default_node, images_per_second, new_study
 from benchmarks.table import Row
 from tests.peers.dcmtk import NO_DELAY
 from tests.peers.network import private_network
 from tests.peers.orthanc import Orthanc
 
-ROUNDS = {"as installed": 3, "with `TCP_NODELAY=1`": 7}
-"""The second kind is over in a moment, and the closer race."""
-CLIENTS = {"as installed": AS_INSTALLED, "with `TCP_NODELAY=1`": NO_DELAY}
-LEAST_RATIOS = {
-    ("as installed", 1): 2,
-    ("as installed", 4): 2,
-    ("with `TCP_NODELAY=1`", 1): 1,
-    ("with `TCP_NODELAY=1`", 4): None,
-}
+ROUNDS = 7
+LEAST_RATIOS = {1: 2, 4: 1.5}
+"""By the number of associations."""
 PDU_BYTES = (16384, 131072)
-"""Orthanc's default and its largest. Which is faster depends on the client, so each row takes the better."""
+"""Orthanc's default and its largest. Which is faster varies, so each row takes the better."""
 TRIAL_IMAGES = 48
 
 
@@ -38,12 +32,12 @@ def rows(inputs: Inputs) -> Iterator[Row]:
             stack.enter_context(Orthanc(folder / f"{size}", MaximumPduLength=size, SyncStorageArea=True))
             for size in PDU_BYTES
         ]
-        for (client, associations), least in LEAST_RATIOS.items():
-            how = (associations, CLIENTS[client])
+        for associations, least in LEAST_RATIOS.items():
+            how = (associations, NO_DELAY)
             with new_study(scan, folder) as files:
                 trials = {each: images_per_second(each.port, files[:TRIAL_IMAGES], *how) for each in orthancs}
             orthanc, ours, theirs = max(trials, key=trials.get), [], []
-            for _ in range(ROUNDS[client]):
+            for _ in range(ROUNDS):
                 before = len(node.jobs())
                 with new_study(scan, folder) as files:
                     _free_page_cache(node.data)
@@ -53,7 +47,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
                     theirs.append(images_per_second(orthanc.port, files, *how))
                 assert [job.instances for job in node.jobs()] == [len(files)] * (before + 1)
             yield Row(
-                f"Durable reception, `storescu` {client}, {associations} at once",
+                f"Durable reception, `storescu` with `TCP_NODELAY=1`, {associations} at once",
                 scan.label,
                 statistics.median(ours),
                 "images/s",

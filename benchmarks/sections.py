@@ -1,22 +1,27 @@
-"""The benchmark's sections, in the order of the table.
+"""The benchmark's sections. Each is a module of this package with one function:
 
-A section is a module of this package with one function:
-
-    def rows(inputs: Inputs) -> Iterator[Row | Aside]
+def rows(inputs: Inputs) -> Iterator[Row]
 """
 
-SECTIONS = (
-    "analysis",  # A warm worker, and its profile.
-    "commands",  # analyze from cold, the Python call, simulate, evaluate and demo.
+TABLE = (
+    "analysis",  # A warm worker, and its memory.
+    "tenfold",  # Ten times the slices.
+    "cold_start",  # analyze on one scan.
     "cohort",  # analyze on thirty scans and two cores.
+    "node_reception",  # Beside Orthanc.
+)
+"""The table of docs/performance.md, in its order."""
+
+FURTHER = (
+    "commands",  # The Python call, simulate, evaluate and demo.
     "tier_two",  # Beside the paper's network.
-    "training",  # A short run.
-    "tenfold",  # Ten times the slices and the lesions.
     "console_worklist",
     "console_review",
-    "node_reception",  # Beside Orthanc.
     "node_latency",  # From the last image to the last result.
     "node_backlog",  # Throughput, and reception meanwhile.
     "node_flood",  # A CT among a flood of other objects, and the memory that a large object takes.
     "node_queue",  # Ten times the jobs, and how fast the commands start.
 )
+"""These run only when `--only` names them."""
+
+SECTIONS = TABLE + FURTHER

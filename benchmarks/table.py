@@ -1,7 +1,9 @@
 """The rows of the benchmark's table, and their Markdown."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from benchmarks.markdown import print_heading, print_row
 
 HEADS = ("What", "Input", "spinecad", "Measured against", "Ratio", "Target", "Result")
 
@@ -48,42 +50,16 @@ class Row:
         )
 
 
-@dataclass(frozen=True)
-class Aside:
-    """A small table of its own, such as a profile. It is printed after the main one."""
-
-    title: str
-    heads: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-
 def figure(value: float) -> str:
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
 
 
-def print_table(results: Iterable[Row | Aside]) -> list[Row]:
-    """Print each row as it comes, and then the asides. Returns the rows that missed their targets."""
-    missed, asides = [], []
-    _print_heads(HEADS)
-    for result in results:
-        if isinstance(result, Aside):
-            asides.append(result)
-            continue
-        _print_cells(result.cells())
-        if result.met is False:
-            missed.append(result)
-    for aside in asides:
-        print(f"\n{aside.title}\n")
-        _print_heads(aside.heads)
-        for cells in aside.rows:
-            _print_cells(cells)
+def print_table(rows: Iterable[Row]) -> list[Row]:
+    """Print each row as it comes. Returns those that missed their targets."""
+    missed = []
+    print_heading(*HEADS)
+    for row in rows:
+        print_row(*row.cells())
+        if row.met is False:
+            missed.append(row)
     return missed
-
-
-def _print_heads(heads: Sequence[str]) -> None:
-    _print_cells(heads)
-    _print_cells(["---"] * len(heads))
-
-
-def _print_cells(cells: Sequence[str]) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)

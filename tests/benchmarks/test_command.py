@@ -29,12 +29,11 @@ def test_a_target_is_for_the_ratio_where_there_is_a_peer(target, cells):
 
 
 def test_a_section_runs_on_the_phantom_and_a_missed_target_fails_the_run(monkeypatch, capsys):
-    for scan in ("usual", "with_lesions"):
+    for scan in ("usual", "with_lesions", "with_diffuse_disease"):
         monkeypatch.setattr(inputs.Inputs, scan, lambda self, *_: self.small())
     monkeypatch.setattr(floor, "ROUNDS", 1)
     monkeypatch.setattr(analysis, "MOST_GB", 0)
     assert main(["--only", "analysis"]) == 1
     said = capsys.readouterr()
     assert "| Warm worker, files to finished objects | phantom, " in said.out
-    assert "\n| cnn | " in said.out
     assert "Missed: That worker's peak memory" in said.err
