@@ -6,7 +6,7 @@ import numpy as np
 
 from dicom_node.results import wording
 from dicom_node.results.document.corrected_levels import Count
-from dicom_node.results.document.marks import Marks, Origin, Verdict
+from dicom_node.results.document.marks import Marks, Verdict
 from dicom_node.results.document.result_document import ResultDocument
 from dicom_node.results.document.tracking import same_marks
 from dicom_node.results.wording.text import counted, joined_by_and
@@ -26,12 +26,12 @@ def carried_over(earlier: Marks, review: Review, scans: ReviewScans) -> tuple[Ma
         if not (verdict or level or earlier.is_drawn(old)):
             continue
         number = same.get(old.number)
+        if number is None and verdict is Verdict.REJECTED:
+            continue
         # An accepted lesion that this analysis has missed is kept, as if the reader had added it.
         is_missed = number is None and verdict is Verdict.ACCEPTED and not old.is_whole_vertebra
         if is_missed or (number and earlier.is_drawn(old)):
             marks, number = _with_outline(replace(review, marks=marks), scans, earlier, old, number)
-        elif number is None and verdict is Verdict.REJECTED:
-            continue
         elif number and not _is_alike(old, marks.outlined[number]):
             number = None
         if number is None:
@@ -73,7 +73,8 @@ def _with_outline(
     lesion = scans.outlined(review, at, "measured", outline, next(iter(before), None))
     if number is None:
         marks, number = marks.with_added(lesion, at)
-        if marks.origin(marks.outlined[number]) is Origin.ADDED or number in review.marks.verdicts:
+        # A mark of the new analysis that it repeats takes the reader's outline, unless it has one already.
+        if number not in review.marks.outlined or review.marks.verdicts.get(number) is Verdict.ACCEPTED:
             return marks, number
     return marks.with_outline(number, lesion, at), number
 

@@ -43,7 +43,9 @@ class MarkState(BaseModel):
         description="Whether it is focal and fills its vertebra. No model scores either kind."
     )
     site: str = Field(description="Its place, as the result words it.")
-    figures: str = Field(description="Its probability, size and attenuation, as the result rounds them.")
+    figures: list[str] = Field(
+        description="Its probability, size and attenuation, as the result rounds them."
+    )
     remarks: list[str]
     mended: bool = Field(description="Whether the reader has changed the outline that the analysis gave.")
     also_seen: list[OtherOutline] = Field(description="Where other series show the same lesion.")
@@ -169,13 +171,13 @@ def state_of(review: Review, user_name: str, *, after_step: bool = False) -> Rev
     )
 
 
-def _figures(lesion: StudyLesion) -> str:
+def _figures(lesion: StudyLesion) -> list[str]:
     measured = lesion.measurements
     if lesion.diffuse:
-        return f"{wording.millilitres(measured.volume_ml)} ml · mean {measured.mean_hu:.0f} HU"
+        return [f"{wording.millilitres(measured.volume_ml)} ml", f"mean {measured.mean_hu:.0f} HU"]
     size = wording.diameters(lesion).replace("x", "\N{MULTIPLICATION SIGN}") + " mm"
     certainty = [wording.probability(lesion)] * wording.has_probability(lesion)
-    return " · ".join([*certainty, size, f"{measured.mean_hu:.0f} HU"])
+    return [*certainty, size, f"{measured.mean_hu:.0f} HU"]
 
 
 def _comparison(review: Review) -> ComparisonState | None:

@@ -97,7 +97,7 @@ def test_a_clash_says_what_was_not_saved_and_who_changed_what(node, page, browse
     assert page.is_visible("#unsaved")
 
 
-def test_verdicts_outlast_a_late_image_and_the_reader_is_told(page, study, series):
+def test_verdicts_outlast_a_late_image_and_once_signed_are_numbered_as_in_the_archive(page, study, series):
     press(page, "r", "a")
     study.send(series.files[:1])
     study.work()
@@ -112,9 +112,7 @@ def test_verdicts_outlast_a_late_image_and_the_reader_is_told(page, study, serie
     await_slices(page)
     assert column(page, "verdict") == ["rejected", "accepted", ""]
 
-
-def test_after_a_sign_off_the_page_numbers_the_lesions_as_the_archive_does(page, study):
-    press(page, "r", "a", "a")
+    press(page, "a")
     assert column(page, "number") == ["1", "2", "3"]
     page.click("#sign")
     page.wait_for_selector("#signed.good")

@@ -68,7 +68,7 @@ def test_mended_outlines_and_levels_outlast_a_late_image_and_reach_the_result_an
     folder = study.stores.files.root / study.current.folder
     report, segmentation = (pydicom.dcmread(folder / name) for name in ("sr.dcm", "seg.dcm"))
     assert "SIGNED" in report.SeriesDescription
-    assert f"T12, right body, {marks[1]['figures'].split()[2]} x" in text_of(report, "Impression")
+    assert f"T12, right body, {marks[1]['figures'][1].split()[0]} x" in text_of(report, "Impression")
     with study.database.reading() as connection:
         (case,) = signed_cases(connection, console.settings, {})
     scan = case.load()

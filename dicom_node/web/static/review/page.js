@@ -75,6 +75,7 @@ function listenToDisplayControls() {
     a: () => verdicts.judge("accepted"),
     r: () => verdicts.judge("rejected"),
     s: () => series[(series.findIndex(isPressed) + 1) % series.length]?.click(),
+    e: () => viewer.enlarge(viewer.pointedAt),
     escape: () => tools.choose(""),
     arrowright: () => select(marks.neighbour(1)),
     arrowleft: () => select(marks.neighbour(-1)),

@@ -39,12 +39,15 @@ export class Panel {
     const site = cell("site", capitalised(mark.site));
     const series = document.querySelector(`#series [data-job="${mark.job}"] b`);
     if (series) site.append(" ", cell("series", series.textContent.toLowerCase()));
+    const figures = cell("figures", "");
+    const parts = [...mark.figures, ...(mark.mended ? ["outline changed"] : []), ...mark.remarks];
+    figures.append(...parts.flatMap((part, at) => [cell("tight", at < parts.length - 1 ? `${part} ·` : part), " "]));
     item.append(
       cell("number", number),
       site,
       cell("verdict", this.saving.isPending(mark) ? "saving…" : kind === "undecided" ? "" : kind),
       ...(mark.change ? [cell(hasGrown(mark) ? "change grown" : "change", capitalised(mark.change_text))] : []),
-      cell("figures", [mark.figures, ...(mark.mended ? ["outline changed"] : []), ...mark.remarks].join(" · ")),
+      figures,
     );
     return item;
   }

@@ -35,7 +35,7 @@ export class Tools {
     if (tool === "level") {
       $("new-level").value = marks.selected.place.level ?? "";
       $("new-level").focus();
-    }
+    } else $("new-level").blur();
     viewer.isDrawing = tool === "redraw";
     if (viewer.isDrawing) viewer.centre = viewer.cursor;
     viewer.show();
@@ -49,7 +49,8 @@ export class Tools {
     for (const id of ["grow", "shrink", "redraw", "level"]) $(id).disabled = !isHere;
     $("relevel").disabled = Boolean(mark?.diffuse || mark?.ivory);
     $("remove").disabled = saving.isBusy || !mark || (mark.origin !== "added" && !saving.verdictOf(mark));
-    $("remove").lastElementChild.textContent = !mark || mark.origin === "added" ? "Remove" : "No verdict";
+    $("remove").lastElementChild.textContent = !mark || mark.origin === "added" ? "Remove" : "Clear";
+    $("remove").title = mark?.origin === "added" ? "Remove this lesion" : "Take back the verdict";
     $("erase").lastElementChild.textContent = viewer.active.plane;
     const undone = saving.pending.at(-1)?.what ?? saving.review.undo;
     Object.assign($("undo"), { disabled: saving.isOutdated || !undone, title: undone ? `Undo: ${undone}` : "" });

@@ -1,5 +1,5 @@
 // Accepting and rejecting. A mark is judged only while the reader can see it.
-import { $ } from "../console.js";
+import { $, say } from "../console.js";
 import { nameOf } from "./marks.js";
 
 const VERBS = { accepted: "accept", rejected: "reject" };
@@ -26,11 +26,10 @@ export class Verdicts {
     }
   }
 
-  // If the selected mark is not on screen, this only brings it back.
   judge(verdict) {
     const mark = this.marks.selected;
-    if (!mark) return;
-    if (!this.#canJudge) return void this.select(mark);
+    if (!mark || this.saving.isOutdated) return;
+    if (!this.#canJudge) return this.#bringBack(mark);
     if (this.saving.verdictOf(mark) !== verdict) this.#take(`/marks/${mark.number}`, verdict, [mark], nameOf(mark));
     this.#moveOn();
   }
@@ -38,12 +37,18 @@ export class Verdicts {
   // Diffuse sclerosis is one finding, so a reader who has seen one of its vertebrae need not judge each in turn.
   #judgeDiffuse(verdict) {
     const diffuse = this.marks.all.filter((mark) => mark.diffuse);
-    if (!this.marks.selected?.diffuse || !this.#canJudge) return void this.select(diffuse[0]);
+    if (!this.marks.selected?.diffuse || !this.#canJudge) return this.#bringBack(diffuse[0]);
     this.#take("/diffuse", verdict, diffuse, "all the diffuse sclerosis");
     this.#moveOn();
   }
 
+  #bringBack(mark) {
+    say(`no verdict was given, as ${nameOf(mark)} was not on screen yet`, "warn", 3000);
+    this.select(mark);
+  }
+
   #take(path, verdict, marks, name) {
+    say("");
     const numbers = marks.map((mark) => mark.number);
     this.saving.take({ method: "PUT", path, body: { verdict }, verdict, numbers, what: `${VERBS[verdict]} ${name}` });
   }
