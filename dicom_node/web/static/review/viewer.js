@@ -168,7 +168,7 @@ export class Viewer {
     const { dataset } = document.querySelector("main");
     if (dataset.enlarged) delete dataset.enlarged;
     else dataset.enlarged = view.plane;
-    this.on.changed();
+    this.show();
   }
 
   #jump(point) {
@@ -181,7 +181,8 @@ export class Viewer {
   }
 
   get #fieldMm() {
-    return FIELDS_MM[isPressed($("zoom")) ? "wide" : this.isDrawing ? "drawing" : isPressed($("prior")) ? "compared" : "close"];
+    const areSmall = isPressed($("prior")) && !document.querySelector("main").dataset.enlarged;
+    return FIELDS_MM[isPressed($("zoom")) ? "wide" : this.isDrawing ? "drawing" : areSmall ? "compared" : "close"];
   }
 
   // A point of the vertebral body, by the examined section that is nearest to a height. It lies at `atZ`, if given.
