@@ -85,6 +85,10 @@ def added(review: Review, scans: ReviewScans, series_id: int, where: Point | Dra
         candidates = [seen for mark in hidden for seen in marks.outlined[mark.number].on_series(at)]
         lesion = scans.outlined(review, at, "lesion_at", where, candidates)
     marks, number = marks.with_added(lesion, at)
+    if lesion.number and (number == lesion.number or number not in review.marks.outlined):
+        # The hidden candidate under the click is raised, with the click's outline.
+        number = lesion.number
+        marks = review.marks.with_outline(number, lesion, at).with_verdict(number, Verdict.ACCEPTED)
     if isinstance(where, Drawing) and number in review.marks.outlined:
         raise ReviewError(f"that is {review.name(marks.mark(number))}: choose it, and redraw it")
     verb = "accepted" if number in review.marks.outlined else "outlined"

@@ -104,9 +104,9 @@ def test_a_lesion_is_not_accepted_both_as_added_and_as_a_candidate(node, page, p
     open_review(page, node)
     press(page, "n")
     click_point(page, L2)
-    assert [(mark["origin"], mark["verdict"]) for mark in stored(page)["marks"][1:]] == [
-        ("candidate", None),
-        ("candidate", "accepted"),
+    assert [(mark["origin"], mark["verdict"], mark["mended"]) for mark in stored(page)["marks"][1:]] == [
+        ("candidate", None, False),
+        ("candidate", "accepted", True),
     ]
 
     # A small drawing inside the other candidate is a lesion of its own, until that is raised too.
