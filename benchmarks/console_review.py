@@ -34,8 +34,8 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     with RunningNode(inputs.new_folder()) as node, browser_on(node) as page:
         client = client_of(node, add_user(node.database, "reader1"))
         log_in(page, "reader1")
-        cold, few, many = (_Case(node, client, scan) for scan in (first, small, usual))
-        # The helper process, which reads scans and outlines lesions, starts on first use.
+        cold, few, many = (UploadedScan(node, client, scan) for scan in (first, small, usual))
+        # The helper process, which outlines lesions, starts on first use.
         yield Row("Review page, the first since the node started", first.label, 1000 * cold.open(page), "ms")
         yield Row("Outlining a click straight after that", first.label, 1000 * cold.click(), "ms")
         few_s, many_s = few.review(page), many.review(page)
@@ -44,7 +44,7 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         yield _reception(inputs, node, many)
 
 
-class _Case:
+class UploadedScan:
     """A scan that has been uploaded and analysed."""
 
     def __init__(self, node: RunningNode, client: httpx.Client, scan: InputScan) -> None:
@@ -52,8 +52,8 @@ class _Case:
         self._upload_s = seconds(lambda: answers.append(self._ask("POST", "/api/uploads", content=archive)))
         self._id = node.await_job(answers[0]["series_uids"][0]).id
         self._path = f"/api/jobs/{self._id}/review"
-        vertebrae = self._ask("GET", f"/api/jobs/{self._id}/findings")["vertebrae"]
-        self._point = vertebrae[len(vertebrae) // 2]["centre_lps_mm"]
+        # A click on normal bone is refused, so it goes to a mark. That is outlined like any other lesion.
+        self._point = self._ask("GET", self._path)["marks"][0]["centre_lps_mm"]
 
     def review(self, page: Page) -> dict[str, float]:
         opened_s = self.open(page)
@@ -63,7 +63,6 @@ class _Case:
             # The spine is looked for while the page opens, so the click alone would show only the remainder.
             "The same, until a first click is outlined": opened_s + self.click(),
             "Outlining later clicks": statistics.median(self.click() for _ in range(5)),
-            "Review page, opened again": statistics.median(self.open(page) for _ in range(3)),
             "From a key to the next slice on screen": self._scroll(page),
             "The same, zoomed out": self._scroll(page, zoom_first=True),
             "`GET` a slice": median_seconds(self.fetch_slice, rounds=15),
@@ -103,7 +102,7 @@ class _Case:
         return self._client.request(method, path, **options).raise_for_status().json()
 
 
-def _reception(inputs: Inputs, node: RunningNode, case: _Case) -> Row:
+def _reception(inputs: Inputs, node: RunningNode, case: UploadedScan) -> Row:
     def rate(*, scrolling: bool) -> float:
         # Not CT, so that no worker takes it up.
         series = tiny_series(inputs.new_folder(), 300, side=512, Modality="OT")

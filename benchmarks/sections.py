@@ -9,6 +9,7 @@ TABLE = (
     "cold_start",  # analyze on one scan.
     "cohort",  # analyze on thirty scans and two cores.
     "node_reception",  # Beside Orthanc.
+    "review_opening",  # The first time, beside later ones.
 )
 """The table of docs/performance.md, in its order."""
 

@@ -33,7 +33,7 @@ class MarkedStudy(Bench):
 
     def __init__(self, folder, data=None, **settings):
         super().__init__(data or folder / "data", **settings)
-        self._folder, self._found = folder, {}
+        self._folder, self._found, self.has_console = folder, {}, False
         self._study = {"StudyInstanceUID": generate_uid(), "FrameOfReferenceUID": generate_uid()}
 
     def add_series(self, range_mm, lesions=(), *, hu=500, diffuse=(), attributes=(), late=0, **findings):
@@ -69,7 +69,7 @@ class MarkedStudy(Bench):
         if not claimed:
             self.wait(0)
         while build := claimed or builds.claim(self.database, 60):
-            Builder(self.planner.settings, self.stores, 0.5).run(build, {})
+            Builder(self.planner.settings, self.stores, 0.5, lambda: self.has_console).run(build, {})
             claimed = None
             self.wait(0)
 

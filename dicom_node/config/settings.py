@@ -98,6 +98,7 @@ class WebSettings(ConfigTable):
 class ReviewSettings(ConfigTable):
     hold: bool = False
     organisation: str | None = None
+    cache_gb: NotNegative = 4
 
 
 class RetentionSettings(ConfigTable):

@@ -1,5 +1,6 @@
 """Tasks of the helper process that outline a lesion where the reader has clicked, and mend an outline."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ from pipeline.imaging.volume import Outline
 from pipeline.lesions import mending
 from pipeline.lesions.from_click import ClickableScan, NoOutline
 
+_PAGE_FIRST_S = 0.5
+"""The page that has just opened gets the cores first. No reader clicks sooner."""
 _spine_finder = ThreadPoolExecutor(1)
 
 
@@ -27,8 +30,10 @@ def _clickable_scan(folder: Path) -> ClickableScan:
 
 
 def prepare_for_clicks(folder: Path) -> None:
-    """Start finding the spine and return at once, so that decoding another scan need not wait for it."""
-    _spine_finder.submit(_clickable_scan, folder)
+    """Have the spine found shortly, and return at once, so that decoding another scan need not wait."""
+    timer = threading.Timer(_PAGE_FIRST_S, _spine_finder.submit, (_clickable_scan, folder))
+    timer.daemon = True
+    timer.start()
 
 
 @contextmanager

@@ -1,6 +1,11 @@
-"""A cache of decoded scans in the scratch folder. Any process can memory-map them without reading DICOM."""
+"""A cache of decoded scans in the scratch folder. Any process can memory-map them without reading DICOM.
+
+Those that readers have opened are limited by number, and those that a worker put there ahead by size, so a
+rush of new scans never takes away one that is being read.
+"""
 
 import json
+import os
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -18,7 +23,9 @@ from storage.records import studies
 
 OVERVIEW_FILE = "overview.png"
 _PREFIX = "review-"
-_MAX_SCANS = 6
+_UNOPENED_FILE = "unopened"
+_PIXELS_FILE = "hu.npy"
+_MAX_OPENED = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +41,11 @@ def cache_folder(scratch: Path, result_folder: str, series_id: int) -> Path:
     return scratch / f"{_PREFIX}{Path(result_folder).name}-{series_id}"
 
 
-def write_decoded(scan: DecodedScan, folder: Path) -> None:
+def write_decoded(scan: DecodedScan, folder: Path, *, opened: bool) -> None:
+    if not opened:
+        (folder / _UNOPENED_FILE).touch()
     geometry = scan.volume.geometry
-    np.save(folder / "hu.npy", scan.volume.hu)
+    np.save(folder / _PIXELS_FILE, scan.volume.hu)
     arrays = (geometry.positions_lps_mm, geometry.row_step_lps_mm, geometry.column_step_lps_mm)
     metadata = ([array.tolist() for array in arrays], geometry.thickness_mm, scan.image_names, scan.overview)
     (folder / "about.json").write_text(json.dumps(metadata))
@@ -45,22 +54,42 @@ def write_decoded(scan: DecodedScan, folder: Path) -> None:
 def read_decoded(folder: Path) -> DecodedScan:
     # The array is not cached: a file that stays mapped keeps its disk space after it is deleted.
     geometry, image_names, overview = _read_metadata(folder)
-    return DecodedScan(Volume(np.load(folder / "hu.npy", mmap_mode="c"), geometry), image_names, overview)
+    return DecodedScan(Volume(np.load(folder / _PIXELS_FILE, mmap_mode="c"), geometry), image_names, overview)
 
 
-@lru_cache(maxsize=_MAX_SCANS)
+@lru_cache(maxsize=_MAX_OPENED)
 def _read_metadata(folder: Path) -> tuple[Geometry, list[str], dict[str, Any]]:
     arrays, thickness_mm, image_names, overview = json.loads((folder / "about.json").read_bytes())
     positions, row_step, column_step = map(np.array, arrays)
     return Geometry(positions, row_step, column_step, thickness_mm), image_names, overview
 
 
-def evict_oldest(scratch: Path) -> None:
-    """Delete the least recently used scans, so that the cache has room for one more."""
+def note_use(folder: Path) -> None:
+    if (unopened := folder / _UNOPENED_FILE).exists():
+        evict_oldest_opened(folder.parent)
+        unopened.unlink(missing_ok=True)
+    os.utime(folder)
+
+
+def evict_oldest_opened(scratch: Path) -> None:
+    """Delete the least recently used scans, so that the cache has room for one more opened one."""
     with suppress(FileNotFoundError):
-        newest_first = sorted(scratch.glob(f"{_PREFIX}*"), key=lambda path: -path.stat().st_mtime)
-        for folder in newest_first[_MAX_SCANS - 1 :]:
+        for folder in _newest_first(scratch, opened=True)[_MAX_OPENED - 1 :]:
             shutil.rmtree(folder)
+
+
+def evict_unopened(scratch: Path, keep_bytes: int) -> None:
+    """Delete the oldest scans that nobody has opened, until the rest of them take at most `keep_bytes`."""
+    with suppress(FileNotFoundError):
+        for folder in _newest_first(scratch, opened=False):
+            keep_bytes -= (folder / _PIXELS_FILE).stat().st_size
+            if keep_bytes < 0:
+                shutil.rmtree(folder)
+
+
+def _newest_first(scratch: Path, *, opened: bool) -> list[Path]:
+    folders = (each for each in _series_by_folder(scratch) if (each / _UNOPENED_FILE).exists() != opened)
+    return sorted(folders, key=lambda folder: -folder.stat().st_mtime)
 
 
 def is_cached_scan(path: Path) -> bool:

@@ -1,6 +1,5 @@
 """A review's pixels: its decoded scans, and the outlines that the helper process makes on them."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from dicom_node.config.settings import Settings
 from dicom_node.review.errors import ReviewError
 from dicom_node.review.helper_process import HelperProcess
-from dicom_node.review.scan_cache import OVERVIEW_FILE, cache_folder
+from dicom_node.review.scan_cache import OVERVIEW_FILE, cache_folder, note_use
 from dicom_node.review.state import Review
 from dicom_node.runtime.stores import Stores
 from pipeline.findings import Lesion, Outcome
@@ -32,7 +31,7 @@ class ReviewScans:
         if not folder.exists():
             job_input, findings = review.series[at].job_input, review.document.series[at].findings
             self._helper.call("dicom_tasks.decode_scan", self._settings, job_input, findings, folder)
-        os.utime(folder)
+        note_use(folder)
         return folder
 
     def overview(self, review: Review, at: int) -> Path:
@@ -42,7 +41,7 @@ class ReviewScans:
             return folder / OVERVIEW_FILE
         path = folder / f"{count.vertebra}-{count.level}-{OVERVIEW_FILE}"
         if not path.exists():
-            self._helper.call("dicom_tasks.redraw_overview", review.marks.corrected.series[at].findings, path)
+            self._helper.call("cache_filling.draw_overview", review.marks.corrected.series[at].findings, path)
         return path
 
     def prepare_for_clicks(self, review: Review, at: int) -> None:

@@ -115,7 +115,8 @@ def _like_the_inside(around: Surroundings, likely: Floats, parameters: ExtentPar
 def _plainly_sclerotic(around: Surroundings, likely: Floats, parameters: ExtentParameters) -> Floats:
     """For each voxel of bone, its log odds of lying in a large lesion that needs no ball to be seen."""
     excess_hu = around.blurred(around.excesses_hu.min(axis=0), parameters.blur_mm)
-    level_hu = max(parameters.plain_hu, parameters.plain_share * np.average(excess_hu, weights=likely**2))
+    in_ball_hu = float(np.average(excess_hu, weights=likely**2))
+    level_hu = max(parameters.plain_hu, parameters.plain_share * in_ball_hu)
     plain_ml = np.sum(around.in_body & (excess_hu > level_hu)) * around.spacing_mm.prod() / 1000
     counts = around.in_body & (plain_ml >= parameters.plain_ml)
     return np.where(counts, 2 * (excess_hu - level_hu) / parameters.noise_hu, -np.inf)

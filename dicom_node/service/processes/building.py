@@ -1,7 +1,7 @@
 """A worker's second kind of work: making a study's result from its input, or repairing the result's files."""
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
@@ -18,6 +18,7 @@ from dicom_node.results.document.result_document import EarlierResult, ResultDoc
 from dicom_node.results.files import build_files
 from dicom_node.results.inputs import PriorInput, ResultInput, SeriesInput
 from dicom_node.results.result import SourceScan
+from dicom_node.results.source_images import SourceImages
 from dicom_node.results.stored import (
     LostFindings,
     describe,
@@ -26,6 +27,8 @@ from dicom_node.results.stored import (
     objects_of,
     put_files,
 )
+from dicom_node.review.cache_filling import cache_ahead
+from dicom_node.review.scan_cache import cache_folder
 from dicom_node.runtime.stores import ABANDONED_S, Stores
 from pipeline.findings import Findings
 from storage.files import trash
@@ -41,6 +44,8 @@ class Builder:
     settings: Settings
     stores: Stores
     threshold: float
+    has_console: Callable[[], bool] = lambda: False
+    """Whether this node serves the console, which a machine with workers only does not."""
 
     def run(self, build: Build, in_memory: Mapping[int, SourceScan]) -> None:
         """Make or repair a result. `in_memory` holds the series, by ID, that need not be read again."""
@@ -70,7 +75,9 @@ class Builder:
                 )
                 for result_id in wanted.earlier_ids
             ]
-            self._store(build, issue(document, earlier, wanted.revision_reason), scans)
+            folder = self._store(build, issue(document, earlier, wanted.revision_reason), scans)
+            if self.has_console() and not wanted.review_id:
+                self._cache_for_console(folder, document, by_series)
 
     def _read(self, series: SeriesInput, failures: int) -> SourceScan:
         if series.reason:
@@ -152,7 +159,8 @@ class Builder:
             results.confirm(connection, standing, wanted.model_copy(update=kept).stored())
         return True
 
-    def _store(self, build: Build, document: ResultDocument, scans: list[SourceScan]) -> None:
+    def _store(self, build: Build, document: ResultDocument, scans: list[SourceScan]) -> str:
+        """Returns the result's folder."""
         files, folder = build_files(document, scans), f"results/{uuid.uuid4().hex}/"
         with self.stores.database.writing() as connection:
             trash.discard(connection, [folder], ABANDONED_S, build.series_id)  # `add_result` cancels this.
@@ -179,6 +187,15 @@ class Builder:
             results.add_result(connection, build.series_id, result)
             for note in document.notes:
                 events.record(connection, build.series_id, "note", note)
+        return folder
+
+    def _cache_for_console(
+        self, result_folder: str, document: ResultDocument, by_series: Mapping[int, SourceScan]
+    ) -> None:
+        for (series_id, scan), series in zip(by_series.items(), document.series, strict=True):
+            if series.findings.reason is None:
+                folder = cache_folder(self.stores.scratch, result_folder, series_id)
+                cache_ahead(self.settings, self.stores, SourceImages(*scan), series.findings, folder)
 
     def _repair(self, result_id: int, by_series: Mapping[int, SourceScan]) -> None:
         """Make any damaged files again. The same document gives the same UIDs."""

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ from dicom_node.runtime.loops import repeat, repeat_in_thread
 from dicom_node.runtime.model_config import model_config_of
 from dicom_node.runtime.outages import outage
 from dicom_node.runtime.process_settings import die_first_when_memory_runs_out, reuse_freed_memory
-from dicom_node.runtime.shared_status import ProcessStatus
+from dicom_node.runtime.shared_status import WEB, ProcessStatus
 from dicom_node.runtime.stores import Stores, open_stores
 from dicom_node.service.processes.building import Builder
 from dicom_node.service.processes.child import Process
@@ -55,6 +55,7 @@ class Worker:
         model: Model,
         process_status: ProcessStatus,
         share: CoreShare,
+        has_console: Callable[[], bool] = lambda: False,
     ) -> None:
         self._share = share
         self._settings, self._stores, self._model, self._process_status = (
@@ -66,7 +67,7 @@ class Worker:
         self._database, self._model_config = stores.database, model_config_of(model.info, settings)
         self._name = f"{socket.gethostname()}:{os.getpid()}"
         self._threshold = model.info.choose_threshold(settings.threshold)
-        self._builder = Builder(settings, stores, self._threshold)
+        self._builder = Builder(settings, stores, self._threshold, has_console)
 
     def register(self) -> None:
         self._database.migrate()
@@ -207,7 +208,12 @@ def run(process: Process) -> None:
     with garbage_collection.loading():
         model = load_model(settings.model)
     worker = Worker(
-        settings, open_stores(settings), model, process.process_status, CoreShare(process.process_statuses)
+        settings,
+        open_stores(settings),
+        model,
+        process.process_status,
+        CoreShare(process.process_statuses),
+        has_console=lambda: process.process_statuses[WEB].heartbeat > 0,
     )
     registering = repeat_in_thread("signing in", worker.register, process.stop, workers.ALIVE_S / 4)
     if fault := gpu_fault():

@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+from dicom_node.review import scan_cache
 from dicom_node.web.api import findings_file
 from tests.marked_study import ABDOMEN_MM, CHEST_MM, LEVELS, MarkedStudy
 from tests.storage.rows import table
@@ -169,3 +170,22 @@ def test_diffuse_sclerosis_is_listed_reviewed_and_signed_by_vertebra(study, read
     assert reader.get(f"/api/jobs/{CHEST}").json()["diffuse_in"] == "T10-T12"
     (line,) = reader.get("/api/record").json()
     assert (line["reported"], line["accepted"]) == (1, 0)
+
+
+def test_a_scan_that_a_worker_cached_is_shown_without_decoding_and_looks_the_same(console, reader, tmp_path):
+    study = MarkedStudy(tmp_path, review={"cache_gb": 0.01})
+    study.has_console = True
+    study.add_series(CHEST_MM, ["T9"])
+    study.add_series(ABDOMEN_MM, ["L2"])
+    study.work()
+
+    def shown():
+        overview = reader.get(f"/api/jobs/{ABDOMEN}/review/overview.png").raise_for_status()
+        return axial(reader, ABDOMEN, "L2").raise_for_status().json(), overview.content
+
+    store = console.stores.files.root
+    hidden = store.rename(tmp_path / "out-of-reach")
+    from_worker = shown()
+    hidden.rename(store)
+    scan_cache.evict(console.stores.scratch, [ABDOMEN])
+    assert shown() == from_worker
