@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 from pydicom import Dataset, FileMetaDataset, uid
 
@@ -19,6 +20,7 @@ from pipeline.imaging.volume import Volume
 # With no air, a CT is offset by 1,024 or scaled to a window, and either has hundreds of values. An atlas of
 # the whole body has about 120 labels.
 _MOST_LABELS = 200
+_NO_ORIENTATION = "The file states no orientation, so left and right may be swapped."
 _STAND_IN_PATIENT = "image file"
 
 
@@ -30,28 +32,25 @@ def read_image_scan(scan: InputScan) -> Scan:
     """Raises `IsMask`, or `NoScan` with the reason."""
     try:
         header = read_image_header(scan.path)
-        volume = _volume(scan, header)
+        _refuse_by_header(scan, header)
+        image = read_image(scan.path)
+        volume = volume_from_image(image)
     except (DatasetError, ValueError) as error:
         raise NoScan(str(error)) from None
     if not volume.holds_air_or_fat:
-        if scan.named_as_mask or len(set(volume.hu[::2, ::4, ::4].ravel().tolist())) <= _MOST_LABELS:
+        if scan.named_as_mask or len(np.unique(sitk.GetArrayViewFromImage(image)[::3, ::3, ::3])) <= _MOST_LABELS:
             raise IsMask
         raise NoScan("it holds no air or fat, so its values are not Hounsfield units")
-    notes = ("The file states no orientation, so left and right may be swapped.",) * states_no_orientation(
-        header
-    )
-    return Scan(volume, _stand_in_source(scan.path, len(volume.hu)), notes, (), (), frozenset())
+    notes = (_NO_ORIENTATION,) if states_no_orientation(header) else ()
+    source = _stand_in_source(scan.path, len(volume.hu))
+    return Scan(volume, source, notes, missing_images=(), left_out=(), undecodable=frozenset())
 
 
-def _volume(scan: InputScan, header: sitk.ImageFileReader) -> Volume:
+def _refuse_by_header(scan: InputScan, header: sitk.ImageFileReader) -> None:
     if scan.named_as_mask and "unsigned" in sitk.GetPixelIDValueAsString(header.GetPixelID()):
         raise IsMask
-    size = header.GetSize()
-    if (size_bytes := 2 * math.prod(size)) > MAX_VOLUME_BYTES:
-        raise ValueError(
-            f"it would take {size_bytes / GIB:.1f} GiB; the limit is {MAX_VOLUME_BYTES // GIB} GiB"
-        )
-    return volume_from_image(read_image(scan.path))
+    if (size := 2 * math.prod(header.GetSize())) > MAX_VOLUME_BYTES:
+        raise ValueError(f"it would take {size / GIB:.1f} GiB; the limit is {MAX_VOLUME_BYTES // GIB} GiB")
 
 
 def _stand_in_source(path: Path, slices: int) -> Source:

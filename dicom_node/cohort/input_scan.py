@@ -8,6 +8,7 @@ from dicom_node.reading.headers.header import Header
 from dicom_node.reading.series.notes import list_reasons
 
 MASK = "a mask or label map, not a CT"
+NO_SCAN = "no DICOM series or CT image file was found"
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,4 +44,4 @@ class PassedOver:
 
 def why_no_scan(reasons: Sequence[str]) -> str:
     """The reason of a run that found nothing but what it passed over, for these reasons."""
-    return ": ".join(filter(None, ["no DICOM series or CT image file was found", list_reasons(reasons)]))
+    return ": ".join(filter(None, [NO_SCAN, list_reasons(reasons)]))

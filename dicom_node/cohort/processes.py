@@ -6,8 +6,10 @@ They are forked from one server process, which imports torch once, while the com
 import multiprocessing
 import multiprocessing.forkserver
 import os
+import pickle
 import signal
 import sys
+import tempfile
 import threading
 import time
 from collections import deque
@@ -17,6 +19,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
+from dicom_node.runtime import garbage_collection
 from dicom_node.runtime.process_settings import (
     die_first_when_memory_runs_out,
     reuse_freed_memory,
@@ -29,6 +32,7 @@ Call = Callable[[OnStage], Any]
 
 # The node's default limit for a whole analysis, and a hundred times the slowest stage of a usual scan.
 LONGEST_STAGE_S = 900
+_LONGEST_SOCKET_FOLDER = 70
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,13 @@ def start_fork_server() -> None:
     # The server would look in the working folder first, where a user may have a pipeline.py of their own.
     usual = dict(os.environ)
     os.environ.update(PYTHONSAFEPATH="1", PYTHONPATH=os.pathsep.join(sys.path))
+    # The server's socket lies in the temporary folder, and a socket's whole path is limited to 107 bytes.
+    temporary = tempfile.gettempdir()
+    tempfile.tempdir = temporary if len(os.fsencode(temporary)) <= _LONGEST_SOCKET_FOLDER else "/tmp"
     try:
         multiprocessing.forkserver.ensure_running()
     finally:
+        tempfile.tempdir = temporary
         os.environ.clear()
         os.environ.update(usual)
 
@@ -62,9 +70,11 @@ def in_processes(
     try:
         while waiting or busy:
             while waiting and len(busy) < count:
-                worker, task = idle.pop() if idle else _Worker(), waiting.popleft()
+                task = waiting.popleft()
+                call = pickle.dumps(call_for(task))  # Before waiting for the server's imports.
+                worker = idle.pop() if idle else _Worker()
                 busy[worker] = task
-                worker.begin(call_for(task))
+                worker.begin(call)
             soonest = min(worker.deadline for worker in busy)
             wait([worker.pipe for worker in busy], soonest - time.monotonic())
             for worker, task in list(busy.items()):
@@ -92,10 +102,10 @@ class _Worker:
         its_end.close()
         self.deadline = 0.0
 
-    def begin(self, call: Call) -> None:
+    def begin(self, pickled_call: bytes) -> None:
         self.deadline = time.monotonic() + LONGEST_STAGE_S
         with suppress(OSError):  # It has died, as `news` will tell.
-            self.pipe.send(call)
+            self.pipe.send_bytes(pickled_call)
 
     def news(self) -> tuple[str, Any] | None:
         if self.pipe.poll():
@@ -129,7 +139,8 @@ def _serve(pipe: Connection) -> None:
     threading.Thread(target=_die_with_command, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
-            call = pipe.recv()
+            with garbage_collection.paused():
+                call = pipe.recv()
             try:
                 ending = "ended", call(lambda stage: pipe.send(("stage", stage)))
             except Exception as error:

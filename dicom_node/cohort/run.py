@@ -12,11 +12,15 @@ from dicom_node.cohort.inputs import Inputs
 from dicom_node.cohort.processes import Call, Lost, in_processes
 from dicom_node.cohort.scan_task import ScanSummary, ScanTask, Settings, analyse
 from dicom_node.cohort.tables import CohortTables
-from dicom_node.cohort.tasks import earlier_result, make_tasks, name_of
+from dicom_node.cohort.tasks import earlier_result, make_tasks, name_of, says_no_scan
 from dicom_node.config.machine import default_workers
 from dicom_node.results.folder_files import TABLES
 from dicom_node.results.result_file import FINDINGS_JSON
+from dicom_node.runtime import garbage_collection
 from pipeline.imaging.cores import cores
+
+# More headers than this take longer to parse and hand over than torch takes to import.
+_MOST_PARSED_AHEAD = 1000
 
 
 class Progress(Protocol):
@@ -40,6 +44,8 @@ def analyse_cohort(
     out.mkdir(parents=True, exist_ok=True)
     for name in TABLES:  # If this run is killed, an earlier one's tables must not pass for its own.
         (out / name).unlink(missing_ok=True)
+    if says_no_scan(out):
+        (out / FINDINGS_JSON).unlink()
 
     tables, waiting = CohortTables(), []
     for task in tasks:
@@ -80,11 +86,17 @@ class _CoreShare:
     def __init__(self, tasks: Sequence[ScanTask], workers: int | None) -> None:
         self.workers = workers or default_workers(at_most=cores())
         self._cores = min(cores(), workers or cores())
+        self._first = tasks[0] if tasks else None
         self._unfinished = {task: 1 + sum(map(_size, task.scan.files)) for task in tasks}
 
     def call_for(self, task: ScanTask) -> Call:
         share = self._unfinished[task] / sum(self._unfinished.values())
-        return partial(analyse, task, max(1, self._cores // self.workers, round(self._cores * share)))
+        threads = max(1, self._cores // self.workers, round(self._cores * share))
+        # While torch is imported, this process has a core to itself.
+        if task is self._first and self._cores > 1 and len(task.scan.files) <= _MOST_PARSED_AHEAD:
+            with garbage_collection.paused():
+                task = task.with_headers_parsed()
+        return partial(analyse, task, threads)
 
     def end(self, task: ScanTask) -> None:
         del self._unfinished[task]

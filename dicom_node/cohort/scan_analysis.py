@@ -69,7 +69,7 @@ def _model(settings: Settings) -> Model:
 def _analyse(task: ScanTask, model: Model, on_stage: Callable[[str], None]) -> Analysis:
     threshold = task.settings.threshold
     if task.scan.header:
-        return analyse_series(task.scan.files, model, threshold=threshold, on_stage=on_stage)
+        return analyse_series(task.opened or task.scan.files, model, threshold=threshold, on_stage=on_stage)
     return read_and_analyse(lambda: read_image_scan(task.scan), model, threshold, on_stage)
 
 
@@ -80,7 +80,8 @@ def _write(
     is_dicom = task.scan.header is not None
     more_json = task.more_json(skipped=analysis.skipped, input_digest=input_digest)
     if source is None or volume is None or findings.reason is not None:
-        kinds = tuple(ObjectKind) if is_dicom and not analysis.skipped else ()
+        kinds = () if analysis.skipped else tuple(ObjectKind)
+        source = source if is_dicom else None
         return write_folder(task.folder, source, volume, findings, kinds, more_json=more_json)
 
     if task.priors is None:

@@ -3,12 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from dicom_node.cohort.input_scan import InputScan
+from dicom_node.reading.errors import ReadError
+from dicom_node.reading.headers.files import DicomFile, open_file
 from pipeline.findings import Findings
 
 
@@ -29,11 +31,15 @@ class ScanTask:
     settings: Settings
     priors: tuple[InputScan, ...] | None = None
     """The scans among which its prior is looked for. None if no comparison is asked for."""
+    opened: tuple[Path | DicomFile, ...] = ()
+    """The series' files, if their headers have been parsed ahead."""
+
+    def with_headers_parsed(self) -> "ScanTask":
+        return replace(self, opened=tuple(map(_opened, self.scan.files))) if self.scan.header else self
 
     def more_json(self, *, skipped: bool, input_digest: str | None) -> dict[str, Any]:
         """The keys that only `analyze` puts into findings.json."""
-        said = {"source": str(self.scan.path), "skipped": skipped, "input_digest": input_digest}
-        return said if self.scan.header else said | dict.fromkeys(("patient_id", "study_uid", "series_uid"))
+        return {"source": str(self.scan.path), "skipped": skipped, "input_digest": input_digest}
 
     def input_digest(self) -> str:
         """Changes with anything that could change the result. Files are known by name, size and time."""
@@ -41,6 +47,13 @@ class ScanTask:
         files = [[_stamp(path) for path in scan.files] for scan in scans]
         settings = [version("spinecad"), self.settings.model_version, self.settings.threshold]
         return hashlib.sha256(json.dumps([files, self.priors is None, settings]).encode()).hexdigest()[:16]
+
+
+def _opened(path: Path) -> Path | DicomFile:
+    try:
+        return open_file(path)
+    except (OSError, ReadError):  # The analysis will say so.
+        return path
 
 
 def _stamp(path: Path) -> tuple[str, int, int] | None:

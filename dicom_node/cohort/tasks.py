@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from dicom_node.cohort.folder_names import folder_names
-from dicom_node.cohort.input_scan import InputScan
+from dicom_node.cohort.input_scan import NO_SCAN, InputScan
 from dicom_node.cohort.inputs import Inputs
 from dicom_node.cohort.scan_task import ScanTask, Settings
 from dicom_node.results.folder_files import LABEL_MAP, TABLES, is_written_by_analyze
@@ -27,7 +27,7 @@ def make_tasks(inputs: Inputs, out: Path, settings: Settings, priors: Inputs | N
         else ScanTask(names[scan].as_posix(), scan, out / names[scan], settings, priors_of(scan))
         for scan in inputs.scans
     ]
-    if tasks and lone is None and (out / FINDINGS_JSON).exists():
+    if tasks and lone is None and (out / FINDINGS_JSON).exists() and not says_no_scan(out):
         raise FileExistsError(
             f"{out} holds an earlier result, which would be taken for that of these {len(tasks)} scans; "
             "remove it, or choose another folder"
@@ -54,6 +54,14 @@ def earlier_result(task: ScanTask) -> dict[str, Any] | None:
         return said if is_whole and said["input_digest"] == task.input_digest() else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def says_no_scan(out: Path) -> bool:
+    """Whether an earlier run found no scan at all, as when the archives were still packed."""
+    try:
+        return bool(json.loads((out / FINDINGS_JSON).read_text())["reason"].startswith(NO_SCAN))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return False
 
 
 def _lone_scan(inputs: Inputs) -> InputScan | None:

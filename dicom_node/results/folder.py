@@ -58,6 +58,8 @@ def write_document(
 
     An earlier result in the folder is removed, so that its SEG cannot be mistaken for this result's. A folder
     has a findings.json only while its result is whole, even if the process is killed.
+
+    Without `as_dicom` the source only stands in for an image file, so no object or UID is written.
     """
     *objects, last = build_files(document, scans, kinds)
     folder.mkdir(parents=True, exist_ok=True)
@@ -69,9 +71,14 @@ def write_document(
     in_threads(partial(_write_file, folder, as_dicom), objects)
     if label_map:
         (folder / LABEL_MAP).write_bytes(label_map)
-    (folder / UNFINISHED).write_text(json.dumps({**json.loads(last.content), **more_json}, indent=2) + "\n")
+    said = json.loads(last.content, object_hook=None if as_dicom else _without_identifiers)
+    (folder / UNFINISHED).write_text(json.dumps({**said, **more_json}, indent=2) + "\n")
     (folder / UNFINISHED).replace(folder / FINDINGS_JSON)
     return Result(document, scans)
+
+
+def _without_identifiers(said: dict[str, Any]) -> dict[str, Any]:
+    return said | dict.fromkeys(said.keys() & {"patient_id", "study_uid", "series_uid", "sop_instance_uid"})
 
 
 def _write_file(folder: Path, as_dicom: bool, file: ResultFile) -> None:

@@ -35,7 +35,7 @@ def cohort(tmp_path_factory):
     sitk.WriteImage(sitk.DICOMOrient(image, "RAS"), root / "lesion_study.mhd")
     sitk.WriteImage(image > 300, root / "ben/ct_seg.nrrd")
     sitk.WriteImage(sitk.Cast(image > 300, sitk.sitkInt16), root / "ben/bones.nii.gz")
-    sitk.WriteImage(image + 1024, root / "offset.nrrd")
+    sitk.WriteImage(sitk.RescaleIntensity(sitk.Cast(image, sitk.sitkFloat32), 0, 1), root / "scaled.nrrd")
     for name in ("cut.nii", "short.nii.gz", "torn.nrrd"):
         sitk.WriteImage(image, root / name)
         os.truncate(root / name, (root / name).stat().st_size * 9 // 10)
@@ -48,17 +48,18 @@ def test_every_input_has_a_row_and_only_what_was_examined_has_a_count(cohort):
     assert {name: row["status"] for name, row in rows.items()} == {
         **dict.fromkeys(CT, "analysed"),
         **dict.fromkeys(("ben/bones.nii.gz", "ben/ct_seg.nrrd"), "skipped"),
-        **dict.fromkeys(("cut", "short", "torn", "offset"), "failed"),
+        **dict.fromkeys(("cut", "short", "torn", "scaled"), "failed"),
     }
     assert done.exit_code == 0 and "Analysed 3 of 7 scans" in done.stdout
     assert all("truncated" in rows[name]["reason"] for name in ("cut", "short", "torn"))
-    assert "Hounsfield" in rows["offset"]["reason"] and "mask" in rows["ben/bones.nii.gz"]["reason"]
+    assert "Hounsfield" in rows["scaled"]["reason"] and "mask" in rows["ben/bones.nii.gz"]["reason"]
     for name, row in rows.items():
         assert bool(row["lesions"]) == bool(row["total_volume_ml"]) == (name in CT) != bool(row["reason"])
     anna = [rows["anna"][key] for key in ("patient_id", "study_date", "series_description", "source")]
     assert anna == ["'=1+1", "2024-03-01", "Rücken, dünn", str(root / "anna")]
     assert findings_in(root / "results/anna")["patient_id"] == "=1+1"
-    assert findings_in(root / "results/ben/ct")["patient_id"] is None
+    said = findings_in(root / "results/ben/ct")
+    assert {said["patient_id"], said["series_uid"], said["lesions"][0]["sop_instance_uid"]} == {None}
     assert not list((root / "results/ben").rglob("*.dcm"))
 
 
@@ -115,7 +116,9 @@ def analysed_by(*arguments):
 
 def test_a_changed_input_model_or_threshold_is_analysed_again(tiny, tmp_path):
     root, out = tiny
-    assert analysed_by(root, out) == set("abc")
+    (tmp_path / "packed.zip").touch()
+    assert "must be unpacked" in analyze(tmp_path / "packed.zip", out).stderr
+    assert analysed_by(root, out) == set("abc") and not (out / "findings.json").exists()
     save(as_datasets(small_volume(seed=1)), root / "a")
     (out / "c/findings.json").rename(out / "c/findings.json.unfinished")
     assert analysed_by(root, out) == set("ac")
