@@ -62,7 +62,9 @@ class Display:
     def begin(self, tasks: Sequence[ScanTask], resumed: int) -> None:
         self._is_cohort = all(task.folder != self._folder for task in tasks)
         if resumed:
-            self._say(self._out, f"Kept the results of {resumed} of {len(tasks)} scans from an earlier run.")
+            self._say(
+                self._out, f"Kept the results of {resumed} scan{'s' * (resumed > 1)} from an earlier run."
+            )
         self._progress.reset(self._bar, total=len(tasks), completed=resumed)
         self._status("Loading the model")
 

@@ -15,7 +15,6 @@ from dicom_node.reading.scan import NoScan, Scan
 from dicom_node.reading.source import Source, SourceSlice
 from dicom_node.results.document.uids import uid_from
 from pipeline.imaging.simpleitk import volume_from_image
-from pipeline.imaging.volume import Volume
 
 # With no air, a CT is offset by 1,024 or scaled to a window, and either has hundreds of values. An atlas of
 # the whole body has about 120 labels.
@@ -38,7 +37,10 @@ def read_image_scan(scan: InputScan) -> Scan:
     except (DatasetError, ValueError) as error:
         raise NoScan(str(error)) from None
     if not volume.holds_air_or_fat:
-        if scan.named_as_mask or len(np.unique(sitk.GetArrayViewFromImage(image)[::3, ::3, ::3])) <= _MOST_LABELS:
+        if (
+            scan.named_as_mask
+            or len(np.unique(sitk.GetArrayViewFromImage(image)[::3, ::3, ::3])) <= _MOST_LABELS
+        ):
             raise IsMask
         raise NoScan("it holds no air or fat, so its values are not Hounsfield units")
     notes = (_NO_ORIENTATION,) if states_no_orientation(header) else ()
