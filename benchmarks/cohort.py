@@ -3,13 +3,12 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from benchmarks.inputs import Inputs
 from benchmarks.table import Row
-from benchmarks.timing import new_process, seconds, spinecad
+from benchmarks.timing import new_process, on_cores, seconds, spinecad
 from benchmarks.warm_worker import do_job
 
 COHORT_SCANS = 30
@@ -22,9 +21,9 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     folders = [cohort / f"case-{number:02d}" for number in range(count)]
     for number, folder in enumerate(folders):
         shutil.copytree(scans[number % len(scans)].folder, folder, copy_function=os.symlink)
-    with _on_cores(1), new_process() as worker:
+    with on_cores(1), new_process() as worker:
         theirs = worker.submit(_warm_seconds, folders).result()
-    with _on_cores(2):
+    with on_cores(2):
         ours = seconds(partial(spinecad, "analyze", cohort, "--out", inputs.new_folder()))
     yield Row(
         "`spinecad analyze`, a cohort on two cores, cold",
@@ -41,14 +40,3 @@ def _warm_seconds(folders: Sequence[Path]) -> float:
     jobs = [sorted(folder.iterdir()) for folder in folders]
     do_job(jobs[0])
     return sum(do_job(files).seconds for files in jobs)
-
-
-@contextmanager
-def _on_cores(count: int) -> Iterator[None]:
-    """The processes that are started meanwhile see only so many cores."""
-    allowed = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(allowed)[:count])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, allowed)

@@ -3,16 +3,15 @@
 On both sides, each worker's first scan is left out, and the time is from the start of analysis to delivery.
 """
 
-import os
 import statistics
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from benchmarks.inputs import UNCHANGED, Inputs, InputScan
 from benchmarks.node_traffic import await_logged, default_node, images_per_second, new_study, times
 from benchmarks.table import Row
+from benchmarks.timing import on_cores
 from tests.peers.dcmtk import StoreScp
 from tests.peers.network import private_network
 from tests.running_node import RunningNode, destination
@@ -25,9 +24,9 @@ def rows(inputs: Inputs) -> Iterator[Row]:
     with private_network(), StoreScp(folder / "pacs") as pacs:
         # The wait has no part in either figure, and would only make the run longer.
         settings = {"peers": {"pacs": destination(pacs)}, "wait": {"whole_s": 0}}
-        with _on_cores(1):
+        with on_cores(1):
             alone_s = _alone_s(scan, folder, settings)
-        with _on_cores(WORKERS):
+        with on_cores(WORKERS):
             with default_node(folder / "node", **settings, workers={"count": 0}) as node:
                 _receive(node, scan, folder, WORKERS + SCANS)
                 node.wait_for(lambda: len(node.jobs(state="queued")) == WORKERS + SCANS)
@@ -67,14 +66,3 @@ def _receive(node: RunningNode, scan: InputScan, folder: Path, copies: int) -> f
         with new_study(scan, folder) as files:
             rates.append(images_per_second(node.port, files))
     return statistics.median(rates)
-
-
-@contextmanager
-def _on_cores(count: int) -> Iterator[None]:
-    """Confine this thread, and the programs that it starts."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:count])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)

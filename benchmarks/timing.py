@@ -7,8 +7,9 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from dicom_node.runtime.process_settings import stop_threads_spinning
@@ -47,3 +48,14 @@ def spinecad(*arguments: object) -> None:
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     if run.returncode:
         raise RuntimeError(f"spinecad {arguments[0]} failed:\n{run.stderr}")
+
+
+@contextmanager
+def on_cores(count: int) -> Iterator[None]:
+    """Confine this thread, and the programs that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
