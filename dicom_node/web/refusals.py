@@ -1,7 +1,5 @@
 """Records in the audit trail the requests of a known user that the node turned down."""
 
-from http import HTTPStatus
-
 from fastapi import Request
 
 from dicom_node.web.api.jobs import MAX_ID
@@ -11,17 +9,17 @@ from storage.records import audit
 
 _REFUSED_CHANGES = (400, 409, 413, 415, 507)
 """The statuses of a change that was understood and not made."""
+_OF_UPLOADS = {400: "it cannot be read", 413: "it is too large"}
+"""In place of reasons that quote the names of files, which may be patients' and could not be erased."""
 
 
 def record_refusal(request: Request, status: int, why: str) -> None:
-    caller, path = getattr(request.state, "caller", None), request.url.path
-    if not caller or not (
-        status == 403 or (request.method not in SAFE_METHODS and status in _REFUSED_CHANGES)
-    ):
+    caller = getattr(request.state, "caller", None)
+    is_refused_change = request.method not in SAFE_METHODS and status in _REFUSED_CHANGES
+    if not caller or not (status == 403 or is_refused_change):
         return
-    if path.startswith(UPLOAD_PATHS):
-        # The reason quotes the names of files, which may be patients' and could not be erased.
-        why = HTTPStatus(status).phrase.lower()
+    if request.url.path.startswith(UPLOAD_PATHS):
+        why = _OF_UPLOADS.get(status, why)
     job = request.path_params.get("job_id", "")
     job_id = int(job) if job.isdecimal() and len(job) < len(str(MAX_ID)) else None
     console: Console = request.app.state.console

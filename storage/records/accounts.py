@@ -40,7 +40,8 @@ _LIVE = or_(credentials.c.expires_at.is_(None), credentials.c.expires_at > NOW)
 
 
 def _found(connection: Connection, query: Select[Any]) -> list[User]:
-    return [User(**row._asdict() | {"role": Role(row.role)}) for row in connection.execute(query)]
+    rows = connection.execute(query)
+    return [User(row.name, row.full_name, Role(row.role), row.enabled, row.hospital_login) for row in rows]
 
 
 def all_users(connection: Connection) -> list[User]:

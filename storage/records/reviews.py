@@ -157,11 +157,8 @@ def _superseded(connection: Connection) -> list[int]:
     """The signed reviews with a series that was signed off again in a later one, after a revision."""
     signed = (
         select(reviews.c.id)
-        .select_from(
-            reviews.join(results, results.c.id == reviews.c.result_id).join(
-                series, series.c.id == reviews.c.series_id
-            )
-        )
+        .join_from(reviews, results, results.c.id == reviews.c.result_id)
+        .join(series, series.c.id == reviews.c.series_id)
         .where(_analysed_and_signed())
     )
     several = signed.with_only_columns(series.c.study_id).group_by(series.c.study_id).having(func.count() > 1)

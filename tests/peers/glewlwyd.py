@@ -83,6 +83,7 @@ class Glewlwyd(Server):
             "key": key.as_pem(private=True).decode(),
             "cert": key.as_pem(private=False).decode(),
             "jwks-show": True,
+            "access-token-duration": 3600,
             "auth-type-code-enabled": True,
             "auth-type-refresh-enabled": True,
             "pkce-allowed": True,
@@ -120,6 +121,11 @@ class Glewlwyd(Server):
             api.post("/user/", json=user).raise_for_status()
         with self._session(name, PASSWORD) as api:
             api.put("/auth/grant/spinecad", json={"scope": "openid profile"}).raise_for_status()
+
+    def code(self, name, url):
+        """The code that a browser would bring back from this authorization URL."""
+        with self._session(name, PASSWORD) as api:
+            return httpx.URL(api.get(f"{url}&g_continue").headers["location"]).params["code"]
 
     @contextmanager
     def _session(self, name, password):

@@ -4,25 +4,29 @@ from storage.records import accounts, results, reviews
 from storage.records.accounts import User
 from storage.records.reviews import RecordLine, Tally
 from storage.states import Role
-from tests.storage.rows import MODEL_CONFIG, entries, publish_next, queue_series, table
+from tests.storage.rows import MODEL_CONFIG, entries, publish_next, queue_series, result, table
 
 
-def sign(database, uid, scanner="Acme", tally=Tally(2, 1, 0, 1)):
-    queue_series(database, uid)
+def sign(database, uid, scanner="Acme", **fields):
+    queue_series(database, uid, **fields)
     result_id = publish_next(database)
     with database.writing() as connection:
-        result = results.get_result(connection, result_id)
-        reviews.save_draft(connection, result, {"said": 1})
-        reviews.sign(
-            connection,
-            result,
-            reader="Reader^Test",
-            organisation="Here",
-            scanner=scanner,
-            month="2025-03",
-            tally=tally,
-        )
-        reviews.save_draft(connection, result, {"said": 2})
+        sign_result(connection, result_id, scanner, Tally(2, 1, 0, 1))
+
+
+def sign_result(connection, result_id, scanner, tally):
+    row = results.get_result(connection, result_id)
+    reviews.save_draft(connection, row, {"said": 1})
+    reviews.sign(
+        connection,
+        row,
+        reader="Reader^Test",
+        organisation="Here",
+        scanner=scanner,
+        month="2025-03",
+        tally=tally,
+    )
+    reviews.save_draft(connection, row, {"said": 2})
 
 
 def test_the_record_and_the_cases_rest_on_what_was_signed(database):
@@ -38,6 +42,17 @@ def test_the_record_and_the_cases_rest_on_what_was_signed(database):
         }
         assert [row.signed for row in reviews.signed_cases(connection)] == [{"said": 1}] * 3
     assert all(study.keep for study in table(database, "studies"))
+
+
+def test_a_series_that_is_signed_again_after_a_revision_counts_as_last_signed(database):
+    sign(database, "1", study="both")
+    sign(database, "2", study="both")
+    with database.writing() as connection:
+        revision = results.add_result(connection, 1, result(1))
+        sign_result(connection, revision, "Acme", Tally(5, 5, 0, 0))
+        assert reviews.model_record(connection, "scanner") == [
+            RecordLine(7, 6, 0, 1, MODEL_CONFIG.model, "Acme", 2)
+        ]
 
 
 def test_a_sign_off_stops_the_delivery_of_the_automatic_result(database):

@@ -73,7 +73,7 @@ class JobFilter(BaseModel):
 
     def __str__(self) -> str:
         given = self.model_dump(mode="json", exclude_defaults=True)
-        return ", ".join(f"{name} {value}" for name, value in given.items())
+        return ", ".join(f'"{value}"' if name == "q" else f"{name} {value}" for name, value in given.items())
 
 
 class JobPage(JobFilter):

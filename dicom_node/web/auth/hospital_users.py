@@ -29,10 +29,8 @@ def admit(database: Database, settings: OpenIdSettings, claims: Mapping[str, Any
     A user is known by the provider's permanent ID and never by name, so nobody takes over another's account.
     """
     subject, provider = f"{settings.issuer} {claims['sub']}", Actor(PROVIDER, address)
-    groups, name = (
-        claim(claims, settings.groups_claim),
-        str(claim(claims, settings.name_claim) or claims["sub"]),
-    )
+    groups = claim(claims, settings.groups_claim)
+    name = str(claim(claims, settings.name_claim) or claims["sub"])
     role = _role(settings, groups)
     with database.writing() as connection:
         user = accounts.find_subject(connection, subject)

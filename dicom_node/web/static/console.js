@@ -63,8 +63,8 @@ async function keepCurrent() {
 }
 if (document.querySelector("[data-live]")) setTimeout(keepCurrent, REFRESH_MS);
 
-// A form with data-api calls the API in place of being sent. Then it goes to data-leave, or says data-done, or
-// shows the answer's field data-show; with none of them, the page is loaded again.
+// A form with data-api calls the API in place of being sent. Then it goes to data-leave, or says data-done;
+// with neither, the page is loaded again.
 const sending = new WeakSet();
 document.addEventListener("submit", async (event) => {
   const form = event.target;
@@ -73,18 +73,14 @@ document.addEventListener("submit", async (event) => {
   if (sending.has(form)) return;
   sending.add(form);
   try {
-    const answer = await api(...form.dataset.api.split(" "), Object.fromEntries(new FormData(form)));
-    const { leave, done, show } = form.dataset;
+    await api(...form.dataset.api.split(" "), Object.fromEntries(new FormData(form)));
+    const { leave, done } = form.dataset;
     if (leave) {
       sessionStorage.clear();
       return location.replace(leave);
     }
-    if (!done && !show) return location.reload();
-    if (done) say(done, "good");
-    if (show) {
-      $(show).textContent = answer[show];
-      $(show).parentElement.hidden = false;
-    }
+    if (!done) return location.reload();
+    say(done, "good");
     await refresh();
   } catch (error) {
     say(error.message, "bad");

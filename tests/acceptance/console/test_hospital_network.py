@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from dicom_node.config.openid import OpenIdSettings
 from dicom_node.service.check.openid import check_openid
+from dicom_node.web.auth.openid import Provider, ProviderError
 from storage.states import Role
 from tests.console import PASSWORD, add_user, log_in, page_on, sign_off, zipped
 from tests.marked_study import CHEST_MM, MarkedStudy
@@ -126,7 +127,8 @@ def test_groups_give_and_take_access_and_a_local_name_is_not_taken_over(node, pa
     use_hospital_login(page, node, path="/login")
     assert administrator.get("/api/users", headers=token).is_success
 
-    provider.set_user("ann", ["visitors"], "Ann Other")
+    # The ID token then has no groups, so the UserInfo endpoint is asked too.
+    provider.set_user("ann", [], "Ann Other")
     use_hospital_login(page, node, path="/login")
     expect(page.get_by_role("alert")).to_contain_text("in no group")
     assert (
@@ -135,7 +137,7 @@ def test_groups_give_and_take_access_and_a_local_name_is_not_taken_over(node, pa
     ) == (401, 401)
     assert newest_entry(administrator, user="ann-2") == (
         "failed to log in",
-        "hospital login of ann: in no group that has a role, 1 token revoked",
+        'hospital login of ann: no claim "groups" came, 1 token revoked',
     )
     assert CLIENT_SECRET not in repr(
         [table(node.database, name) for name in ("audit", "users", "credentials")]
@@ -155,6 +157,16 @@ def test_after_a_logout_the_provider_asks_again_and_a_disabled_user_stays_out(
     expect(page.get_by_role("alert")).to_contain_text("disabled you here")
     # The provider's answer counts once, and only in the browser that asked.
     assert page.goto(answer.value.url).status == administrator.get(answer.value.url).status_code == 400
+
+
+def test_a_code_is_worth_nothing_to_another_login(node, provider):
+    provider.set_user("eve", ["pacs"])
+    client = Provider(node.console.settings.openid)
+    own, other = (client.start_login(ask_again=False) for _ in range(2))
+    assert client.claims(provider.code("eve", own.url), own.nonce, own.code_verifier)["groups"] == ["pacs"]
+    for nonce, code_verifier in ((other.nonce, own.code_verifier), (own.nonce, other.code_verifier)):
+        with pytest.raises(ProviderError):
+            client.claims(provider.code("eve", own.url), nonce, code_verifier)
 
 
 def test_check_and_the_login_page_tell_of_a_provider_that_cannot_be_used(node, page, provider, administrator):

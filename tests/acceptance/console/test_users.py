@@ -102,6 +102,10 @@ def test_the_api_page_uploads_a_form_and_the_audit_page_finds_the_uploader(
         [time.strftime(" %Z"), "admin1", "uploaded 3 objects", "Quixote, Alonso", ""]
     )
     expect(page.locator(".audit tbody")).to_have_count(1)
+    assert page.url.endswith("/audit")
+    page.goto("/audit?limit=1")
+    page.get_by_role("link", name="Older").click()
+    expect(page.get_by_role("link", name="Newest")).to_be_visible()
 
 
 def test_a_study_signed_twice_counts_once_and_long_names_fit_1024_pixels(node, page, study):
@@ -122,7 +126,7 @@ def test_a_study_signed_twice_counts_once_and_long_names_fit_1024_pixels(node, p
     page.goto("/record")
     expect(page.locator(".record").first.locator("td.n")).to_have_text(["1", "2", "2", "0.0", "0", "0"])
 
-    spilling = """() => [...document.querySelectorAll("html, main :is(td, th, .card):not(.cut)")]
+    spilling = """() => [...document.querySelectorAll("html, main :is(td, th, .card)")]
         .filter((each) => each.scrollWidth > each.clientWidth + 1)
         .map((each) => each.outerHTML.slice(0, 100))"""
     for path in ("/record", "/audit", "/account", "/docs", "/login", "/users"):

@@ -41,7 +41,7 @@ def test_refused_attempts_are_recorded_without_secrets_or_file_names(
         ("reader1", "was refused", "retry: only an administrator may do this"),
         ("", "failed to log in", "a token that is unknown, expired or revoked"),
         ("reader1", "was refused", "open audit page: only an administrator may do this"),
-        ("reader1", "was refused", "upload: bad request"),
+        ("reader1", "was refused", "upload: it cannot be read"),
         ("admin1", "was refused", "change user nobody: there is no user named 'nobody'"),
     ]
     assert len(trail(administrator, refused=True, study="study-1.1")) == 1
