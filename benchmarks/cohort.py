@@ -17,8 +17,7 @@ LEAST_COHORT_RATIO = 1.8
 
 def rows(inputs: Inputs) -> Iterator[Row]:
     scans, cohort = [inputs.usual(), *inputs.others()], inputs.new_folder()
-    count = COHORT_SCANS if inputs.scans else 2
-    folders = [cohort / f"case-{number:02d}" for number in range(count)]
+    folders = [cohort / f"case-{number:02d}" for number in range(COHORT_SCANS)]
     for number, folder in enumerate(folders):
         shutil.copytree(scans[number % len(scans)].folder, folder, copy_function=os.symlink)
     with on_cores(1), new_process() as worker:
@@ -27,11 +26,11 @@ def rows(inputs: Inputs) -> Iterator[Row]:
         ours = seconds(partial(spinecad, "analyze", cohort, "--out", inputs.new_folder()))
     yield Row(
         "`spinecad analyze`, a cohort on two cores, cold",
-        f"{count} scans: copies of {', '.join(scan.name for scan in scans)}",
-        60 * count / ours,
+        f"{COHORT_SCANS} scans: copies of {', '.join(scan.name for scan in scans)}",
+        60 * COHORT_SCANS / ours,
         "scans/min",
         "a warm worker on one core",
-        60 * count / theirs,
+        60 * COHORT_SCANS / theirs,
         at_least=LEAST_COHORT_RATIO,
     )
 
