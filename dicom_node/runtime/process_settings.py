@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG = 1
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _LARGEST_REUSED_BYTES, _MOST_KEPT_BYTES = 256 * 2**20, 512 * 2**20
 
 
@@ -28,6 +28,7 @@ def reuse_freed_memory() -> None:
         set_option = ctypes.CDLL(None).mallopt
         if set_option(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES):
             set_option(_M_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
+            set_option(_M_ARENA_MAX, 1)  # Else each thread would keep memory of its own.
 
 
 def die_with_parent() -> None:

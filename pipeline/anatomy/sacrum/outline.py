@@ -6,6 +6,7 @@ A threshold cannot do this: the marrow of the wings is as dark as fat, and the j
 from dataclasses import dataclass
 
 import cc3d
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -14,6 +15,7 @@ from pipeline.anatomy.spine.sacrum_top import SacrumTop
 from pipeline.imaging.filters import dilate, erode, ramp, smooth
 from pipeline.imaging.geometry import Floats
 from pipeline.imaging.grid import Grid, outside_view, resample
+from pipeline.imaging.threads import in_slabs, in_threads
 from pipeline.imaging.volume import FloatImage, Mask, Volume
 
 # Pixels are 1 mm wide here, so that rows and columns are millimetres too.
@@ -120,8 +122,9 @@ def _densest(hu: FloatImage, first: int, last: int) -> FloatImage:
     """The highest value from `first` to `last` places further along the last axis."""
     size, reach = last - first + 1, max(abs(first), abs(last))
     padded = np.pad(hu, [(0, 0)] * (hu.ndim - 1) + [(reach, reach)], mode="edge")
-    highest = ndimage.maximum_filter1d(padded, size, origin=-(size // 2))
-    return highest[..., reach + first :][..., : hu.shape[-1]]
+    rays = np.ascontiguousarray(padded).reshape(-1, padded.shape[-1])
+    cv2.dilate(rays, np.ones((1, size), np.uint8), rays, anchor=(0, 0))
+    return rays.reshape(padded.shape)[..., reach + first :][..., : hu.shape[-1]]
 
 
 def _surface_evidence(hu: FloatImage) -> FloatImage:
@@ -173,8 +176,9 @@ def _between_joints(grid: Grid, hu: FloatImage, midline_x: Floats, roof_y: Float
     usual_mm = JOINT_MM - JOINT_SLANT * behind_canal_mm.clip(-60, 40)
     unusual = 0.1 * ((out_mm[tried] - usual_mm[..., None]) / 10) ** 2
     left_mm = np.arange(hu.shape[2]) - midline_x[:, None, None]
-    between, unseen = np.ones(hu.shape, dtype=bool), outside_view(grid.hu)
-    for side in (-1, 1):
+    unseen = in_slabs(lambda slab: outside_view(grid.hu[slab]), len(hu))
+
+    def inside_ilium(side: int) -> Mask:
         columns = np.clip(np.rint(midline_x[:, None] + side * out_mm), 0, hu.shape[2] - 1).astype(int)
         rays = hu[sections, :, columns].swapaxes(1, 2).clip(0, 700)
         cut = unseen[sections, :, columns].swapaxes(1, 2)
@@ -193,8 +197,9 @@ def _between_joints(grid: Grid, hu: FloatImage, midline_x: Floats, roof_y: Float
         costs = {jump: 0.12 * jump**2 + 0.3 * max(jump, 0) for jump in range(-3, 4)}
         joint_mm = tried.start + _best_lines(evidence, costs)
         joint_mm = ndimage.median_filter(joint_mm, (3, 1), mode="nearest")
-        between &= side * left_mm <= joint_mm[..., None] - CLEAR_OF_ILIUM_MM + 1
-    return between
+        return side * left_mm <= joint_mm[..., None] - CLEAR_OF_ILIUM_MM + 1
+
+    return np.logical_and(*in_threads(inside_ilium, (-1, 1)))
 
 
 def _cortex(
@@ -214,9 +219,12 @@ def _cortex(
     costs = {jump: 0.07 * abs(jump) ** 1.3 for jump in range(-5, 6)}
     # The thin cortex of a body or a wing is easily passed over for the thick cortex on its far side.
     has_canal = (out_mm < 9) & (length_mm < 100)[:, None, None]
-    front_y = _best_lines(_surface_evidence(rays) - ~possible - (has_canal & (behind_roof_mm > -8)), costs)
+    from_front = in_slabs(lambda slab: _surface_evidence(rays[slab]), len(rays))
+    front_y = _best_lines(from_front - ~possible - (has_canal & (behind_roof_mm > -8)), costs)
     has_wings = (np.interp(length_mm, (5, 15, 60, 80), (0, 1, 1, 0)))[:, None, None]
-    from_behind = _surface_evidence(rays[..., ::-1])[..., ::-1] - ~possible
+    from_behind = (
+        in_slabs(lambda slab: _surface_evidence(rays[slab, :, ::-1]), len(rays))[..., ::-1] - ~possible
+    )
     from_behind -= 0.04 * has_wings * np.clip(-behind_roof_mm - 12, 0, 25)
     back_y = _best_lines(from_behind - (np.arange(hu.shape[1]) < front_y[..., None]), costs)
     front_y, back_y = ndimage.median_filter(np.stack([front_y, back_y]), (1, 3, 1), mode="nearest")

@@ -17,12 +17,17 @@ class Network(nn.Module):
     """How many views of each candidate a newly trained model scores."""
     mask_weight: ClassVar[float] = 4
     """How much its masks count in training, beside its scores."""
+    score_trim: ClassVar[int] = 0
+    """So many pixels at each edge of the last 8 x 8 map bear on the masks, but not on the score."""
 
     def forward(self, views_hu: torch.Tensor) -> torch.Tensor:
-        return self.with_masks(views_hu)[0]
+        return self.with_masks(views_hu, self.score_trim)[0]
 
-    def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """The views' logits, and those of any lesion masks: (views x planes, mask sections, 16, 16)."""
+    def with_masks(self, views_hu: torch.Tensor, trim: int = 0) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """The views' logits, and those of any lesion masks: (views x planes, mask sections, 16, 16).
+
+        With `trim`, only the middle of the masks is worked out.
+        """
         raise NotImplementedError
 
 
@@ -47,9 +52,15 @@ def compand(hu: torch.Tensor) -> torch.Tensor:
     return shifted.div_((shifted * shifted).add_(1).rsqrt_().rsqrt_())
 
 
-def square(image: torch.Tensor, side: slice) -> torch.Tensor:
-    """A flattened square of an image. It is cut with channels last, which makes the gradient quicker."""
-    return image.permute(0, 2, 3, 1)[:, side, side].permute(0, 3, 1, 2).flatten(1)
+def trimmed(image: torch.Tensor, pixels: int) -> torch.Tensor:
+    """A square image without so many pixels at each edge. Cut with channels last, its gradient is quicker."""
+    kept = slice(pixels, image.shape[-1] - pixels)
+    return image.permute(0, 2, 3, 1)[:, kept, kept].permute(0, 3, 1, 2) if pixels else image
+
+
+def square(image: torch.Tensor, side: int) -> torch.Tensor:
+    """The square of so many pixels a side at an image's centre, flattened."""
+    return trimmed(image, (image.shape[-1] - side) // 2).flatten(1)
 
 
 def centre_logits(masks: torch.Tensor, views: int) -> torch.Tensor:
@@ -57,4 +68,4 @@ def centre_logits(masks: torch.Tensor, views: int) -> torch.Tensor:
 
     A head of its own for the score would learn the training patients' arches by heart.
     """
-    return square(masks, slice(7, 9)).reshape(views, -1).float().mean(dim=1)
+    return square(masks, 2).reshape(views, -1).float().mean(dim=1)

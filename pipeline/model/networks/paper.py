@@ -26,7 +26,7 @@ class PaperNetwork(Network):
             *(nn.Flatten(), DropConnect(32 * 4 * 4, 128), nn.ReLU(True), nn.Linear(128, 1)),
         )
 
-    def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, None]:
+    def with_masks(self, views_hu: torch.Tensor, trim: int = 0) -> tuple[torch.Tensor, None]:
         low, high = WINDOW_HU
         own = views_hu[:, :, self.layout.own_section].clamp(low, high)
         return self.layers((own - low) / (high - low) * 4 - 1)[:, 0], None

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from pipeline.model.networks.layers import Block, Network, centre_logits, compand, square
+from pipeline.model.networks.layers import Block, Network, centre_logits, compand, square, trimmed
 from pipeline.stages.patches import THREE_PLANES
 
 
@@ -17,6 +17,7 @@ class ThreePlaneNetwork(Network):
     layout = THREE_PLANES
     views = 12
     mask_weight = 20
+    score_trim = 2
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,14 +34,14 @@ class ThreePlaneNetwork(Network):
         self.middle_up = Block(48, 48)
         self.masks = nn.Conv2d(48, 4 * len(self.layout.mask_sections), 1)
 
-    def with_masks(self, views_hu: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def with_masks(self, views_hu: torch.Tensor, trim: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
         views = len(views_hu)
         image = compand(views_hu.flatten(0, 1)).contiguous(memory_format=torch.channels_last)
         middle = self.middle(self.fine(image))
         middle = self.middle_more(middle + self.plane_code.to(middle.dtype).repeat(views, 1, 1, 1))
         coarse = self.coarse(middle)
-        shared = self.across_planes(square(coarse, slice(1, 3)).reshape(views, -1))
+        shared = self.across_planes(square(coarse, 2).reshape(views, -1))
         coarse = self.coarse_up(coarse + shared.view(len(coarse), -1, 1, 1))
-        middle = self.middle_up(middle + F.interpolate(coarse, scale_factor=2))
+        middle = self.middle_up(trimmed(middle + F.interpolate(coarse, scale_factor=2), trim))
         masks = F.pixel_shuffle(self.masks(middle), 2)
         return centre_logits(masks, views), masks

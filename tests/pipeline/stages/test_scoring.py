@@ -126,6 +126,14 @@ def test_a_candidates_scores_do_not_depend_on_the_others(name):
     assert score_views(networks, patches[7:8], poses)[0] == pytest.approx(scores[7], abs=1e-6)
 
 
+@pytest.mark.parametrize("name", NETWORKS)
+def test_a_score_is_the_same_whether_or_not_the_whole_mask_is_worked_out(name):
+    [network], patches, poses = untrained(name, 1)
+    views = cut_views(torch.from_numpy(patches[:1]), torch.tensor(poses[None], dtype=torch.float32))
+    with torch.inference_mode():
+        assert network(views).numpy() == pytest.approx(network.with_masks(views)[0].numpy(), abs=1e-7)
+
+
 def test_a_second_opinion_halves_the_logits_and_is_not_asked_of_what_is_plainly_false():
     asked = []
 
