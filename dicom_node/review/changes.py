@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dicom_node.results.document.corrected_levels import Count
 from dicom_node.results.document.marks import Marks, Origin, Verdict
@@ -24,8 +24,7 @@ class MarksChange:
     """The mark that it is about."""
 
 
-@dataclass(frozen=True)
-class Drawing:
+class Drawing(NamedTuple):
     """A closed line on one displayed slice. With no corners, it erases the outline there."""
 
     plane: Literal["axial", "sagittal", "coronal"]
@@ -77,21 +76,21 @@ def relevelled(review: Review, number: int, level: str, *, recount: bool) -> Mar
 
 def added(review: Review, scans: ReviewScans, series_id: int, where: Point | Drawing) -> MarksChange:
     """Outline and accept the lesion under a click, or inside a drawing."""
-    marks, at = review.marks, review.index_of(series_id)
+    before, at = review.marks, review.index_of(series_id)
+    hidden = [mark.number for mark in before.judged(None) if before.origin(mark) is Origin.CANDIDATE]
     if isinstance(where, Drawing):
-        lesion = scans.outlined(review, at, "redrawn", None, *vars(where).values())
+        lesion = scans.outlined(review, at, "redrawn", None, *where)
     else:
-        hidden = [mark for mark in marks.judged(None) if marks.origin(mark) is Origin.CANDIDATE]
-        candidates = [seen for mark in hidden for seen in marks.outlined[mark.number].on_series(at)]
+        candidates = [seen for number in hidden for seen in before.outlined[number].on_series(at)]
         lesion = scans.outlined(review, at, "lesion_at", where, candidates)
-    marks, number = marks.with_added(lesion, at)
-    if lesion.number and (number == lesion.number or number not in review.marks.outlined):
-        # The hidden candidate under the click is raised, with the click's outline.
-        number = lesion.number
-        marks = review.marks.with_outline(number, lesion, at).with_verdict(number, Verdict.ACCEPTED)
-    if isinstance(where, Drawing) and number in review.marks.outlined:
+    marks, number = before.with_added(lesion, at)
+    if lesion.number and number not in before.outlined:
+        number = lesion.number  # The candidate under the click, though its own outline is of another size.
+    if number in hidden:
+        marks = before.with_outline(number, lesion, at).with_verdict(number, Verdict.ACCEPTED)
+    elif isinstance(where, Drawing) and number in before.outlined:
         raise ReviewError(f"that is {review.name(marks.mark(number))}: choose it, and redraw it")
-    verb = "accepted" if number in review.marks.outlined else "outlined"
+    verb = "accepted" if number in before.outlined else "outlined"
     return MarksChange(marks, "added a lesion", f"{verb} {review.name(marks.mark(number))}", number)
 
 
@@ -102,7 +101,7 @@ def mended(
     name, before = review.name(_mark(review, number)), review.marks.outlined[number]
     at = before.series_index
     if isinstance(how, Drawing):
-        verb, lesion = "redrew", scans.outlined(review, at, "redrawn", before, *vars(how).values())
+        verb, lesion = "redrew", scans.outlined(review, at, "redrawn", before, *how)
     elif how == "grow":
         verb, lesion = "grew", scans.outlined(review, at, "grown", before)
     else:

@@ -1,5 +1,8 @@
 """The console's view of results and reviews that the released commit stored."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from fastapi import HTTPException
 
@@ -11,7 +14,7 @@ from dicom_node.web.api import findings_file
 from storage.records import results
 from tests.console import TESTER
 from tests.released.stored import RECORDED, unpack
-from tests.storage.rows import table
+from tests.storage.rows import entries, table
 
 SIGNED = next(job["id"] for job in RECORDED["jobs"] if job["signed_by"] and job["lesions"])
 
@@ -35,6 +38,16 @@ def test_giving_a_verdict_again_leaves_a_review_signed(settings, stores):
     assert review.is_signed
     request = StepRequest(TESTER, "Tester", SIGNED, review.version)
     assert actions.change(request, lambda it: changes.judged(it, 1, it.marks.verdicts[1])).is_signed
+
+
+def test_a_signed_review_that_was_changed_before_the_upgrade_is_listed_as_unsent(settings):
+    (file,) = settings.data.glob("*.sqlite*")
+    with closing(sqlite3.connect(file)) as released, released:
+        changed = "json_set(draft, '$.verdicts.99', 'rejected')"
+        released.execute(f"UPDATE reviews SET draft = {changed} WHERE series_id = {SIGNED}")
+    with closing(open_stores(settings).database) as database:
+        database.migrate()
+        assert [entry.id for entry in entries(database) if entry.unsent_changes] == [SIGNED]
 
 
 def test_findings_that_were_cut_short_before_the_upgrade_are_not_served(stores):

@@ -1,7 +1,8 @@
 from storage import retention
 from storage.queues import deliveries
-from storage.records import accounts, results, reviews
+from storage.records import accounts, results, review_steps, reviews
 from storage.records.accounts import User
+from storage.records.review_steps import Step
 from storage.records.reviews import RecordLine, Tally
 from storage.states import Role
 from tests.storage.rows import MODEL_CONFIG, entries, publish_next, queue_series, result, table
@@ -53,6 +54,19 @@ def test_a_series_that_is_signed_again_after_a_revision_counts_as_last_signed(da
         assert reviews.model_record(connection, "scanner") == [
             RecordLine(7, 6, 0, 1, MODEL_CONFIG.model, "Acme", 2)
         ]
+
+
+def test_an_undo_passes_over_steps_that_were_undone_or_cannot_be(database):
+    sign(database, "1")
+    steps = [Step(edit, "ann", "Ann", "did it") for edit in (1, 2, 3)]
+    (review,) = table(database, "reviews")
+    with database.writing() as connection:
+        for step, draft in zip(steps, ({"said": 0}, {"said": 1}, None), strict=True):
+            review_steps.add(connection, review.id, step, draft)
+        assert review_steps.steps_of(connection, review.id) == (tuple(steps), steps[1])
+        assert review_steps.undo(connection, review.id, steps[1]) == {"said": 1}
+        assert review_steps.steps_of(connection, review.id)[1] == steps[0]
+        assert reviews.earlier_reviews(connection, results.get_result(connection, review.result_id)) == []
 
 
 def test_a_sign_off_stops_the_delivery_of_the_automatic_result(database):
