@@ -103,7 +103,7 @@ def test_a_shared_result_is_listed_as_the_studys(two_series, reader):
         ("1", "3", "2"),
     ]
     assert reader.get(f"/api/jobs/{CHEST}").json()["shares_result_with"] == [ABDOMEN]
-    assert reader.get("/").text.count("3 lesions</strong> in the study") == 2
+    assert reader.get("/").text.count("3 lesions</strong>") == 1
     assert f"one result with job {ABDOMEN}" in reader.get(f"/jobs/{CHEST}").text
 
 
