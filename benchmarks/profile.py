@@ -41,13 +41,13 @@ def print_analysis(inputs: Inputs) -> None:
         "3,000": long,
     }
     jobs, warm_gb = zip(*(_in_new_worker(inputs.small(), scan) for scan in scans.values()), strict=True)
-    print_heading("Seconds (of them, on one core alone)", *scans)
+    print_heading("Seconds (serial)", *scans)
     for step, stages in (*STEPS.items(), ("All", tuple(jobs[0].stages))):
         sums = (sum(job.stages[stage] for stage in stages) for job in jobs)
         print_row(step, *(f"{cpu_s:.2f} ({serial_s:.2f})" for cpu_s, serial_s in sums))
-    print_row("GB after a scan of 35 slices", *(f"{gb:.2f}" for gb in warm_gb))
-    print_row("GB of pixels", *(f"{job.pixels_gb:.2f}" for job in jobs))
-    print_row("GB at the peak", *(f"{job.peak_gb:.2f}" for job in jobs))
+    print_row("Peak GB with 35 slices", *(f"{gb:.2f}" for gb in warm_gb))
+    print_row("GB of the scan's pixels", *(f"{job.pixels_gb:.2f}" for job in jobs))
+    print_row("Peak GB", *(f"{job.peak_gb:.2f}" for job in jobs))
 
 
 def _in_new_worker(small: InputScan, scan: InputScan) -> tuple[Job, float]:
@@ -78,7 +78,7 @@ def print_reception(inputs: Inputs) -> None:
         used = [after - start for start, after in zip(before, _cpu_seconds(processes), strict=True)]
     used[-1] /= 2  # It has sent each image twice.
     print_heading("Reception", "Receiver", "Coordinator", "Orthanc", "`storescu`")
-    print_row("Milliseconds for an image", *(f"{1000 * seconds / len(files):.1f}" for seconds in used))
+    print_row("ms for an image", *(f"{1000 * seconds / len(files):.1f}" for seconds in used))
 
 
 def _cpu_seconds(processes: Sequence[psutil.Process]) -> list[float]:

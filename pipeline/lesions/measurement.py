@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import pdist
 from skimage.measure import find_contours
 
 from pipeline.findings import Measurements
@@ -29,7 +28,7 @@ def measure(volume: Volume, outline: Outline) -> Measurements:
 
     hulls = {int(z): _hull_mm(outline.mask[z], geometry) for z in np.flatnonzero(pixels)}
     middle = np.average(np.arange(len(pixels)), weights=pixels)
-    key = max(hulls, key=lambda z: (round(pdist(hulls[z]).max(), 3), pixels[z], -abs(z - middle)))
+    key = max(hulls, key=lambda z: (round(_chords(hulls[z])[1].max(), 3), pixels[z], -abs(z - middle)))
     long_axis_mm, short_axis_mm = _diameters_mm(hulls[key])
     craniocaudal_mm = float(np.ptp(geometry.slabs_mm[outline.box[0]]))
     # The slices at its two ends may each hold only a sliver of it.
@@ -59,9 +58,14 @@ def _hull_mm(section: Mask, geometry: Geometry) -> Floats:
     return cv2.convexHull(sides).reshape(-1, 2) / 2 * geometry.spacing_zyx_mm[1:]
 
 
-def _diameters_mm(hull: Floats) -> tuple[float, float]:
+def _chords(hull: Floats) -> tuple[Floats, Floats]:
+    """The vectors from each corner to each, and their lengths."""
     chords = (hull[:, None] - hull).reshape(-1, 2)
-    lengths = np.linalg.norm(chords, axis=1)
+    return chords, np.sqrt(np.einsum("ij,ij->i", chords, chords))
+
+
+def _diameters_mm(hull: Floats) -> tuple[float, float]:
+    chords, lengths = _chords(hull)
     # Of equally long chords take the one with most across it, so that mirror images agree.
     longest = chords[lengths > lengths.max() - 1e-6] / lengths.max()
     return float(lengths.max()), max(_longest_across(hull, direction) for direction in longest)
