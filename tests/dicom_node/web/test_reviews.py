@@ -104,7 +104,7 @@ def test_a_shared_result_is_listed_as_the_studys(two_series, reader):
     ]
     assert reader.get(f"/api/jobs/{CHEST}").json()["shares_result_with"] == [ABDOMEN]
     assert reader.get("/").text.count("3 lesions</strong>") == 1
-    assert f"one result with job {ABDOMEN}" in reader.get(f"/jobs/{CHEST}").text
+    assert f'<a href="/jobs/{ABDOMEN}">job {ABDOMEN}</a>' in reader.get(f"/jobs/{CHEST}").text
 
 
 def test_missing_images_are_shown_wherever_the_result_is(study, reader):
