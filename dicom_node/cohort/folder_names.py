@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath
 
 from dicom_node.cohort.input_scan import InputScan
-from dicom_node.datasets.scans.names import IMAGE_SUFFIXES
+from dicom_node.datasets.scans.names import image_suffix
 
 # DICOM allows no longer Patient ID.
 _LONGEST_VALUE = 64
@@ -39,7 +39,7 @@ def _choices(scan: InputScan, root: Path, among_studies: bool) -> list[PurePath]
     identity = (path, scan.files[0].name, scan.patient_id, scan.header and scan.header.series_uid)
     digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]
     if scan.header is None:
-        suffix = next(each for each in IMAGE_SUFFIXES if path.name.lower().endswith(each))
+        suffix = image_suffix(path)
         stem = path.name[: -len(suffix)].strip(". ") or "image"
         names = [stem, stem + suffix.replace(".", "-"), f"{stem}-{digest}"]
         return [path.with_name(name) for name in names]

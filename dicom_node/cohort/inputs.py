@@ -1,6 +1,5 @@
 """Finding the scans in a tree of DICOM, NIfTI, NRRD and MetaImage files."""
 
-import re
 import stat
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from pathlib import Path
 from dicom_node.cohort.dicom_files import find_dicom_scans, with_damaged_files
 from dicom_node.cohort.input_scan import InputScan, PassedOver
 from dicom_node.datasets.scans.names import IMAGE_SUFFIXES, is_label_name
+from dicom_node.datasets.scans.stored_voxels import StoredVoxels
 from dicom_node.reading.file_names import is_named_as_dicom, name_patterns
 from dicom_node.reading.folder import searched_path, walk_files, why_not_opened
 from dicom_node.reading.series.eligibility import OWN_RESULT
@@ -19,7 +19,6 @@ from dicom_node.results.folder_files import is_written_by_analyze
 
 _ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".dcm.gz", ".iso")
 _OTHER_VOLUMES = (".hdr", ".mnc", ".mgh", ".mgz", ".gipl", ".gipl.gz", ".vtk", ".npy", ".npz", ".h5")
-_DATA_FILE = re.compile(r"^(?:ElementDataFile *=|data ?file:) *(.+?)\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
             earlier_results.add(file.parent)
         elif name.endswith(IMAGE_SUFFIXES):
             parts = file.relative_to(path).parts or [name]
-            images.append(InputScan(file, (file, *_data_files(file)), None, any(map(is_label_name, parts))))
+            images.append(InputScan(file, _files_of(file), None, any(map(is_label_name, parts))))
         elif name.endswith(_ARCHIVES):
             passed_over.append(PassedOver(file, "an archive, which must be unpacked first"))
         elif name.endswith(_OTHER_VOLUMES):
@@ -85,9 +84,8 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
     return Inputs(path if path.is_dir() else path.parent, scans, passed_over, unreadable)
 
 
-def _data_files(image: Path) -> list[Path]:
-    """The file that holds the voxels of a .mhd or .nhdr header."""
-    if image.suffix.lower() in (".mhd", ".nhdr"):
-        with suppress(OSError):  # Reading the image will say so.
-            return [image.parent / name for name in _DATA_FILE.findall(image.read_text(errors="replace"))]
-    return []
+def _files_of(image: Path) -> tuple[Path, ...]:
+    """With the file that holds the voxels of a .mhd or .nhdr header."""
+    with suppress(OSError):  # Reading the image will say so.
+        return tuple(dict.fromkeys([image, StoredVoxels.of(image).file]))
+    return (image,)

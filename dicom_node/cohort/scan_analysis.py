@@ -102,7 +102,7 @@ def _write(
         more_json=more_json
         | {
             "levels_examined": covered_levels(document.findings)[0],
-            "label_map_exact": not is_dicom or lies_evenly_stacked(volume),
+            "label_map_exact": lies_evenly_stacked(volume) if is_dicom else not grid.is_sheared,
         },
     )
 

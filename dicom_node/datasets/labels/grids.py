@@ -29,6 +29,12 @@ class MaskGrid:
         steps = (np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()).T[::-1]
         return cls(np.array(image.GetOrigin()), steps, image.GetSize()[::-1])
 
+    @property
+    def is_sheared(self) -> bool:
+        """Whether its axes are not at right angles, as with a tilted gantry. ITK writes no such NIfTI."""
+        axes = self.steps_lps_mm / np.linalg.norm(self.steps_lps_mm, axis=1, keepdims=True)
+        return bool(np.abs(axes @ axes.T - np.eye(len(axes))).max() * max(self.shape) > _TOLERANCE_VOXELS)
+
 
 @dataclass(frozen=True, eq=False)
 class MaskPlacement:

@@ -29,6 +29,11 @@ _SUFFIX = re.compile(
 )
 
 
+def image_suffix(path: PurePath) -> str:
+    """Which of `IMAGE_SUFFIXES` a file has, in lower case. Empty if none."""
+    return next((suffix for suffix in IMAGE_SUFFIXES if path.name.lower().endswith(suffix)), "")
+
+
 def is_label_name(name: str) -> bool:
     """Whether a file or folder name contains a word such as "mask" or "labels"."""
     return any(_LABEL_WORD.fullmatch(token) for token in _tokens(name))
