@@ -7,8 +7,12 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dicom_node.datasets.problems import DatasetError
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 # Half a million rows; a site's labels fill a few thousand.
 LARGEST_TABLE_MB = 50
@@ -78,17 +82,32 @@ def _read_workbook(path: Path, is_header: Callable[[Table], bool]) -> Table | No
     import openpyxl  # Here, because it is slow to import and few sets need it.
 
     try:
-        workbook = openpyxl.load_workbook(path, data_only=True)
+        workbook, as_typed = (openpyxl.load_workbook(path, data_only=each) for each in (True, False))
     except Exception as error:  # It raises many types on a broken file.
         raise DatasetError(f"it cannot be read as an Excel workbook: {error}") from None
     tables = {
         sheet.title: table
         for sheet in workbook.worksheets
-        if (table := _under_header([_row(*each) for each in enumerate(sheet.values, 1)], is_header))
+        if (table := _under_header(_sheet_rows(sheet), is_header))
     }
     if len(tables) > 1:
         raise DatasetError(f"the sheets {' and '.join(tables)} each hold such a table; keep one in this file")
+    for title in tables:
+        # A script writes a formula without its value, and an empty cell may mean "no lesion".
+        formulas = [cell.coordinate for row in as_typed[title] for cell in row if cell.data_type == "f"]
+        if formulas and all(workbook[title][at].value is None for at in formulas):
+            raise DatasetError(f"the formula in {formulas[0]} has no value; save the file in Excel first")
     return next(iter(tables.values()), None)
+
+
+def _sheet_rows(sheet: "Worksheet") -> list[TableRow]:
+    """A cell that is merged over several rows counts in each of them."""
+    rows = [list(cells) for cells in sheet.values]
+    for merged in sheet.merged_cells.ranges:
+        top, column = rows[merged.min_row - 1], merged.min_col - 1
+        for row in filter(any, rows[merged.min_row : merged.max_row]):
+            row[column] = top[column]
+    return [_row(*each) for each in enumerate(rows, 1)]
 
 
 def _row(line: int, cells: Iterable[object]) -> TableRow:

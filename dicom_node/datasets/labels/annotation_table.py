@@ -100,6 +100,8 @@ _AXES = {
 _KIND_WORDS = {"kind", "type", "look", "class", "category", "diagnosis", "appearance"}
 _SITE_WORDS = {"site", "location"}
 _LABEL_WORDS = {"label"}
+# A "primary site" or "type of primary" is about the cancer, and "unknown" there says nothing of the lesion.
+_PRIMARY = "primary"
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 _NOTHING = {"none", "nolesion", "nolesions", "negative", "normal"}
 
@@ -180,7 +182,7 @@ class _TableLayout:
             raise DatasetError("it gives corners along one axis and a centre along another")
         numeric = [heading for ends in position for heading in ends]
         kinds, sites, labels = (
-            [column for column, heading in enumerate(table.header) if wanted.intersection(heading)]
+            [column for column, said in enumerate(table.header) if wanted & {*said} and _PRIMARY not in said]
             for wanted in (_KIND_WORDS, _SITE_WORDS, _LABEL_WORDS)
         )
         points = any("." in row.text(each.column) for row in table.rows for each in numeric + size)
@@ -194,10 +196,10 @@ class _TableLayout:
         scan = row.text(self.scan)
         if self.scan is not None and not words(scan):
             raise DatasetError("it names no scan")
-        kinds = row.filled(self.kinds)
-        says_nothing = [kind for kind in kinds if "".join(words(kind)) in _NOTHING]
+        says_nothing = all("".join(words(kind)) in _NOTHING for kind in row.filled(self.kinds))
+        says_nothing &= not any(map(self.vocabulary.site_kind, row.filled(self.sites + self.labels)))
         numeric = [heading for ends in self.position for heading in ends] + self.size
-        if kinds == says_nothing and not any(row.text(heading.column).strip("-") for heading in numeric):
+        if says_nothing and not any(row.text(heading.column).strip("-") for heading in numeric):
             return Annotation(row.line, scan, None)
 
         ends = [[self._number(row, heading) for heading in axis] for axis in self.position]

@@ -23,6 +23,7 @@ from pipeline.imaging.volume import Outline, Volume
 LARGEST_LABEL_ML = 2000
 # An entry reads "context~scheme^code^meaning~...", and its first code is the category.
 _CATEGORY = re.compile(r"TerminologyEntry:[^~]*~[^^~]*\^([^^~]*)")
+_SEGMENT_KEY = re.compile(r"Segment(\d+)_")
 
 
 def read_mask(
@@ -74,11 +75,12 @@ def _slicer_segments(image: sitk.Image) -> dict[tuple[int, int], tuple[str, bool
     """For each (layer, value): 3D Slicer's segment name, and whether it is coded as anatomy."""
     keys = [key for key in image.GetMetaDataKeys() if key.startswith("Segment")]
     fields = {key: image.GetMetaData(key) for key in keys}
-    segments = [key.removesuffix("_LabelValue") for key in keys if key.endswith("_LabelValue")]
-    return {
-        (int(fields.get(f"{s}_Layer", 0)), int(fields[f"{s}_LabelValue"])): (
-            fields.get(f"{s}_Name", ""),
-            not ANATOMY_CODES.isdisjoint(_CATEGORY.findall(fields.get(f"{s}_Tags", ""))),
+    described = {}
+    for number in {found[1] for key in keys if (found := _SEGMENT_KEY.match(key))}:
+        name, tags, layer, value = (
+            fields.get(f"Segment{number}_{key}", "") for key in ("Name", "Tags", "Layer", "LabelValue")
         )
-        for s in segments
-    }
+        # Older files give each segment a layer of its own, and say neither layer nor value.
+        place = (int(layer or 0), int(value)) if value else (int(number), 1)
+        described[place] = name, not ANATOMY_CODES.isdisjoint(_CATEGORY.findall(tags))
+    return described

@@ -39,7 +39,7 @@ def find_sources(
         with problems.collect(str(name)):
             scan = index.for_file(name)
             sources[scan].masks[path] = str(name)
-            _refuse_other_kind(path, scan, vocabulary)
+            _refuse_other_kind(name, scan, vocabulary)
     for path, uids in inventory.segmentations.items():
         name = inventory.within(path)
         with problems.collect(str(name)):
@@ -67,9 +67,13 @@ def find_sources(
 
 
 def _refuse_other_kind(mask: Path, scan: FoundScan, vocabulary: Vocabulary) -> None:
-    """A mask such as `anna_island_mask.nii.gz` would be read as lesions."""
+    """A mask such as `anna_island_mask.nii.gz` or `ignore/anna.nii.gz` would be read as lesions."""
+    if is_ignore_mask(mask):
+        return
+    if any(is_generic(folder.name) and is_ignore_mask(folder) for folder in mask.parents):
+        raise DatasetError('its folder says "ignore", but a mask holds lesions unless its own name says so')
     said = other_words(mask.name, scan)
-    if vocabulary.kind(said) in (Kind.IGNORE, Kind.ANATOMY) and not is_ignore_mask(mask):
+    if vocabulary.kind(said) in (Kind.IGNORE, Kind.ANATOMY):
         raise DatasetError(
             f'its name says "{said}", but a mask holds lesions; put "ignore" in its name, or remove it'
         )

@@ -29,7 +29,7 @@ _SCLEROTIC = _values("sclerotic, osteosclerotic, blastic, osteoblastic, mixed, m
 _NEITHER = _values("""ignore, ignored, benign, island, bone island, enostosis, lytic, osteolytic,
     diffuse sclerosis, uncertain, unsure, unknown, equivocal, indeterminate""")
 _OTHER_BONES = _values("rib, sternum, pelvis, ilium, iliac, femur, humerus, scapula, clavicle, skull")
-_ANATOMY = _values("""anatomy, vertebra, vertebrae, vertebral body, disc, spinal canal, spinal cord, aorta,
+_ANATOMY = _values("""anatomy, vertebra, vertebrae, disc, spinal canal, spinal cord, aorta,
     liver, lung, kidney""")
 _KINDS = {
     **dict.fromkeys(_NOUNS + _SCLEROTIC, Kind.LESION),

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
+import SimpleITK as sitk
 
 from dicom_node.datasets import find_cases
 from dicom_node.datasets.labels.vocabulary import Kind, Vocabulary
@@ -75,6 +76,8 @@ def test_the_words_of_the_released_manual_keep_their_meaning(folder, column):
         ("kind,label", "lesion,Sclerotic met T7 near rib head", (1, 0)),
         ("kind,site", "ignore,somewhere odd", (0, 1)),
         ("note", "benign?", (1, 0)),
+        ("kind,primary site", "metastasis,unknown", (1, 0)),
+        ("Lesion type", "island", (0, 1)),
     ],
 )
 def test_a_row_counts_as_its_whole_values_say(folder, headings, cells, expected):
@@ -101,7 +104,7 @@ def test_an_unclear_cell_is_refused_until_the_user_says_what_it_means(folder, co
     assert counts(folder) == (1, 0)
 
 
-@pytest.mark.parametrize("name", ["Sacrum", "L2", "Sclerotic met T7 near rib head"])
+@pytest.mark.parametrize("name", ["Sacrum", "L2", "L2 vertebral body", "Sclerotic met T7 near rib head"])
 @pytest.mark.parametrize(
     "tags", ["", "TerminologyEntry:Slicer~SCT^123037004^Anatomical Structure~SCT^1^Sacrum|"]
 )
@@ -133,6 +136,25 @@ def test_a_signed_result_of_spinecads_is_read_by_its_marks_names(tmp_path):
 def test_a_mask_that_is_named_as_something_else_is_not_read_as_lesions(folder):
     save(painted(LESION), folder / "a_bone_island_mask.nii.gz")
     assert 'its name says "bone island"' in refusal(folder)
+    (folder / "ignore").mkdir()
+    (folder / "a_bone_island_mask.nii.gz").rename(folder / "ignore/a.nii.gz")
+    assert 'its folder says "ignore"' in refusal(folder)
+
+
+@pytest.mark.parametrize(("column", "text"), [("kind", "lesion"), ("label", "lesion"), ("site", "T7")])
+def test_a_lesion_without_its_position_does_not_make_a_scan_lesion_free(folder, column, text):
+    (folder / "labels.csv").write_text(f"case,x,y,z,{column}\na,,,,{text}\n")
+    assert "x is empty" in refusal(folder)
+    (folder / "labels.csv").write_text(f"case,x,y,z,{column}\na,,,,none\n")
+    assert counts(folder) == (0, 0)
+
+
+def test_the_names_of_segments_count_in_a_file_that_gives_each_a_layer(folder):
+    image = sitk.Compose([as_image(painted(each)) for each in (LESION, OTHER)])
+    for at, name in enumerate(["Lesion", "Bone island"]):
+        image.SetMetaData(f"Segment{at}_Name", name)
+    save(image, folder / "a.seg.nrrd")
+    assert holds(*find_cases(folder), LESION, ignored=[OTHER])
 
 
 @pytest.mark.parametrize(
@@ -159,7 +181,19 @@ def test_labels_and_the_split_are_read_from_excel(folder):
     assert [(case.split, len(case.load().lesions)) for case in find_cases(folder)] == [("test", 1), (None, 0)]
     workbook("labels.xlsx", [*rows[:4], ["a", "#N/A", "#N/A", "#N/A"]])
     assert 'labels.xlsx, line 5: x is "#N/A"' in refusal(folder)
+    workbook("labels.xlsx", [*rows[:4], ["a", "=B4", "=C4", "=D4"]])
+    assert "the formula in B5 has no value" in refusal(folder)
     workbook("labels.xlsx", rows, rows)
     assert "each hold such a table" in refusal(folder)
     (folder / "labels.xlsx").write_text("cut short")
     assert "labels.xlsx: it cannot be read" in refusal(folder)
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(folder):
+    book = openpyxl.Workbook()
+    for row in (["case", "x", "y", "z", "kind"], [*AT.split(","), "island"], [None, *AT.split(",")[1:]]):
+        book.active.append(row)
+    for cells in ("A2:A3", "E2:E3"):
+        book.active.merge_cells(cells)
+    book.save(folder / "labels.xlsx")
+    assert counts(folder) == (0, 2)
