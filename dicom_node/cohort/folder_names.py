@@ -19,11 +19,7 @@ def folder_names(scans: Sequence[InputScan], root: Path) -> dict[InputScan, Pure
 
     So a name does not depend on the order of the scans, nor on the scans in other folders.
     """
-    studies = defaultdict(set)
-    for scan in scans:
-        if scan.header:
-            studies[scan.path].add((scan.patient_id, scan.header.study_uid))
-    choices = {scan: _choices(scan, root, len(studies[scan.path]) > 1) for scan in scans}
+    choices = name_choices(scans, root)
     # A series' folder keeps its name when an image file of the same name is put beside it.
     of_series = Counter(_folded(name) for scan in scans if scan.header for name in choices[scan])
     of_all = Counter(_folded(name) for scan in scans for name in choices[scan])
@@ -33,8 +29,16 @@ def folder_names(scans: Sequence[InputScan], root: Path) -> dict[InputScan, Pure
     }
 
 
+def name_choices(scans: Sequence[InputScan], root: Path) -> dict[InputScan, list[PurePath]]:
+    """Names for each scan, from the plainest to one that no other has."""
+    studies = defaultdict(set)
+    for scan in scans:
+        if scan.header:
+            studies[scan.path].add((scan.patient_id, scan.header.study_uid))
+    return {scan: _choices(scan, root, len(studies[scan.path]) > 1) for scan in scans}
+
+
 def _choices(scan: InputScan, root: Path, among_studies: bool) -> list[PurePath]:
-    """Names for a scan, from the plainest to one that no other has."""
     path = PurePath(scan.path.relative_to(root))
     identity = (path, scan.files[0].name, scan.patient_id, scan.header and scan.header.series_uid)
     digest = hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]

@@ -17,8 +17,9 @@ from dicom_node.reading.series.eligibility import OWN_RESULT
 from dicom_node.reading.series.notes import list_reasons
 from dicom_node.results.folder_files import is_written_by_analyze
 
-_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".dcm.gz", ".iso")
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".xz", ".bz2", ".zst", ".iso")
 _OTHER_VOLUMES = (".hdr", ".mnc", ".mgh", ".mgz", ".gipl", ".gipl.gz", ".vtk", ".npy", ".npz", ".h5")
+_EMPTY_FOLDER = "a folder with no scan in it"
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,20 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
     path = searched_path(path)
     passed_over: list[PassedOver] = []
     closed: dict[Path, str] = {}
+    folders: list[Path] = []
 
     def note(error: OSError) -> None:
         closed[Path(error.filename)] = why_not_opened(Path(error.filename), error)
 
     def skip(item: Path) -> bool:
         try:
-            return stat.S_ISDIR(item.stat().st_mode) and item.name.startswith(".")
+            is_folder = stat.S_ISDIR(item.stat().st_mode)
         except OSError as error:  # Such as a link to a file that is gone.
             note(error)
             return True
+        if is_folder and not item.name.startswith("."):
+            folders.append(item)
+        return is_folder and item.name.startswith(".")
 
     images, others, earlier_results = [], [], set()
     for file in walk_files(path, on_error=note, skip=skip):
@@ -55,10 +60,10 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
         elif name.endswith(IMAGE_SUFFIXES):
             parts = file.relative_to(path).parts or [name]
             images.append(InputScan(file, _files_of(file), None, any(map(is_label_name, parts))))
-        elif name.endswith(_ARCHIVES):
-            passed_over.append(PassedOver(file, "an archive, which must be unpacked first"))
         elif name.endswith(_OTHER_VOLUMES):
             passed_over.append(PassedOver(file, "not DICOM, NIfTI (.nii), NRRD or MetaImage"))
+        elif name.endswith(_ARCHIVES):
+            passed_over.append(PassedOver(file, "an archive, which must be unpacked first"))
         else:
             others.append(file)
     passed_over += [
@@ -68,6 +73,7 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
     ]
 
     image_files = {file for image in images for file in image.files}
+    passed_over = [each for each in passed_over if each.path not in image_files]
     series, damaged = find_dicom_scans((file for file in others if file not in image_files), path, on_file)
     unreadable = closed | damaged
     patterns = name_patterns(file for scan in series for file in scan.files) if closed else set()
@@ -81,7 +87,26 @@ def find_inputs(path: Path, out: Path, on_file: Callable[[], None] = lambda: Non
             reasons[file.parent if file in damaged and file != path else file].append(reason)
     passed_over += [PassedOver(each, list_reasons(why), skipped=False) for each, why in reasons.items()]
     scans = sorted(series + images, key=lambda scan: scan.path)
+    listed = [*(file for scan in scans for file in scan.files), *(each.path for each in passed_over)]
+    passed_over += _without_a_row(folders, [*listed, *earlier_results], path, out)
     return Inputs(path if path.is_dir() else path.parent, scans, passed_over, unreadable)
+
+
+def _without_a_row(folders: list[Path], listed: list[Path], root: Path, out: Path) -> list[PassedOver]:
+    """The outermost folders with nothing listed in them: a failed export, or a second link to one folder."""
+    innermost = {root, *listed, *(path.parent for path in listed)} & {root, *folders}
+    accounted = {each for folder in innermost for each in (folder, *folder.parents)}
+    targets, results = {folder.resolve(): folder for folder in accounted}, out.resolve()
+    passed_over, searches_out = [], root.resolve().is_relative_to(results)
+    for folder in folders:
+        target = folder.resolve()
+        holds_results = results.is_relative_to(target) or (
+            target.is_relative_to(results) and not searches_out
+        )
+        if folder not in accounted and folder.parent in accounted and not holds_results:
+            same = targets.get(target)
+            passed_over.append(PassedOver(folder, f"the same folder as {same}" if same else _EMPTY_FOLDER))
+    return passed_over
 
 
 def _files_of(image: Path) -> tuple[Path, ...]:

@@ -12,7 +12,14 @@ from dicom_node.cohort.inputs import Inputs
 from dicom_node.cohort.processes import Call, Lost, in_processes
 from dicom_node.cohort.scan_task import ScanSummary, ScanTask, Settings, analyse
 from dicom_node.cohort.tables import CohortTables
-from dicom_node.cohort.tasks import earlier_result, make_tasks, name_of, says_no_scan
+from dicom_node.cohort.tasks import (
+    earlier_result,
+    make_tasks,
+    name_of,
+    remove_earlier,
+    remove_superseded,
+    says_no_scan,
+)
 from dicom_node.config.machine import default_workers
 from dicom_node.results.folder_files import TABLES
 from dicom_node.results.result_file import FINDINGS_JSON
@@ -46,6 +53,7 @@ def analyse_cohort(
         (out / name).unlink(missing_ok=True)
     if says_no_scan(out):
         (out / FINDINGS_JSON).unlink()
+    remove_superseded(inputs, tasks, out)
 
     tables, waiting = CohortTables(), []
     for task in tasks:
@@ -65,6 +73,7 @@ def analyse_cohort(
 
                 summary = write_failure(task, summary.reason)
             if summary is None:
+                remove_earlier(task.folder)
                 passed_over.append(PassedOver(task.scan.path, MASK))
             else:
                 tables.add_result(task, json.loads((task.folder / FINDINGS_JSON).read_text()))
@@ -75,7 +84,8 @@ def analyse_cohort(
 
         write_no_scan_result(passed_over, inputs.root, out, settings)
     for each in passed_over:
-        tables.add_passed_over(name_of(each.path, inputs), each)
+        # The slash keeps a folder's name apart from that of a scan in it, since the tables join on the name.
+        tables.add_passed_over(name_of(each.path, inputs) + "/" * each.path.is_dir(), each)
     tables.write(out)
     return tables
 

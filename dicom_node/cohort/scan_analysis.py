@@ -78,7 +78,9 @@ def _write(
 ) -> Result:
     source, volume, findings = analysis.source, analysis.volume, analysis.findings
     is_dicom = task.scan.header is not None
-    more_json = task.more_json(skipped=analysis.skipped, input_digest=input_digest)
+    # What could not be read may have been out of reach only for a while, so the next run tries again.
+    is_final = analysis.skipped or (volume is not None and not findings.missing_images)
+    more_json = task.more_json(skipped=analysis.skipped, input_digest=input_digest if is_final else None)
     if source is None or volume is None or findings.reason is not None:
         kinds = () if analysis.skipped else tuple(ObjectKind)
         source = source if is_dicom else None

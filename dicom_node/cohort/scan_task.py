@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -12,6 +14,9 @@ from dicom_node.cohort.input_scan import InputScan
 from dicom_node.reading.errors import ReadError
 from dicom_node.reading.headers.files import DicomFile, open_file
 from pipeline.findings import Findings
+
+# A whole slice of 512 by 512, so that it cannot all be padding.
+_SAMPLE_BYTES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -42,9 +47,12 @@ class ScanTask:
         return {"source": str(self.scan.path), "skipped": skipped, "input_digest": input_digest}
 
     def input_digest(self) -> str:
-        """Changes with anything that could change the result. Files are known by name, size and time."""
+        """Changes with anything that could change the result. Files are known by name, size and time.
+
+        Two patients' files may share all three, as when an archive sets one time, so a sample counts too.
+        """
         scans = [self.scan, *(self.priors or ())]
-        files = [[_stamp(path) for path in scan.files] for scan in scans]
+        files = [[_sample(scan), *map(_stamp, scan.files)] for scan in scans]
         settings = [version("spinecad"), self.settings.model_version, self.settings.threshold]
         return hashlib.sha256(json.dumps([files, self.priors is None, settings]).encode()).hexdigest()[:16]
 
@@ -56,12 +64,23 @@ def _opened(path: Path) -> Path | DicomFile:
         return path
 
 
-def _stamp(path: Path) -> tuple[str, int, int] | None:
+def _stamp(path: Path) -> tuple[str, int, int, bool] | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return path.name, status.st_size, status.st_mtime_ns
+    return path.name, status.st_size, status.st_mtime_ns, os.access(path, os.R_OK)
+
+
+def _sample(scan: InputScan) -> int | None:
+    """A checksum of the middle of a series' first file, or of the file with an image's voxels."""
+    path = scan.files[0 if scan.header else -1]
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - _SAMPLE_BYTES) // 2)
+            return zlib.crc32(file.read(_SAMPLE_BYTES))
+    except OSError:
+        return None
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,9 @@ _LESION_COLUMNS = [
     "reaches_back_wall",
     "change",
     "prior_volume_ml",
+    "prior_number",
+    "not_compared_reason",
+    "marked_by_comparison",
     "tracking_uid",
 ]
 _VERTEBRA_COLUMNS = [

@@ -1,16 +1,24 @@
 """Deciding where each scan's result goes, what it is compared with, and whether it has one already."""
 
 import json
+import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
-from dicom_node.cohort.folder_names import folder_names
+from dicom_node.cohort.folder_names import folder_names, name_choices
 from dicom_node.cohort.input_scan import NO_SCAN, InputScan
 from dicom_node.cohort.inputs import Inputs
 from dicom_node.cohort.scan_task import ScanTask, Settings
-from dicom_node.results.folder_files import LABEL_MAP, TABLES, is_written_by_analyze
+from dicom_node.results.folder_files import (
+    LABEL_MAP,
+    TABLES,
+    UNFINISHED,
+    files_in_the_way,
+    is_written_by_analyze,
+    remove_result,
+)
 from dicom_node.results.result_file import FINDINGS_JSON
 
 
@@ -32,12 +40,33 @@ def make_tasks(inputs: Inputs, out: Path, settings: Settings, priors: Inputs | N
             f"{out} holds an earlier result, which would be taken for that of these {len(tasks)} scans; "
             "remove it, or choose another folder"
         )
-    for path in (*(out / name for name in TABLES), *(task.folder / LABEL_MAP for task in tasks)):
-        if path.exists() and not is_written_by_analyze(path):
-            raise FileExistsError(
-                f"{path} is not spinecad's own, and would be overwritten; choose another folder"
-            )
+    tables = (out / name for name in TABLES)
+    theirs = [path for path in tables if path.exists() and not is_written_by_analyze(path)]
+    may_find_no_scan = all(scan.named_as_mask for scan in inputs.scans)  # A result in `out` then says so.
+    for folder in [task.folder for task in tasks] + [out] * may_find_no_scan:
+        theirs += files_in_the_way(folder)
+    if theirs:
+        raise FileExistsError(
+            f"{theirs[0]} is not spinecad's own, and would be overwritten; choose another folder"
+        )
     return tasks
+
+
+def remove_superseded(inputs: Inputs, tasks: Sequence[ScanTask], out: Path) -> None:
+    """Remove what an earlier run wrote for these inputs in other folders, where it would grow stale.
+
+    A scan's folder changes when a series or a namesake is put beside it. What is passed over has none.
+    """
+    names = [name for choices in name_choices(inputs.scans, inputs.root).values() for name in choices]
+    names += [each.path.relative_to(inputs.root) for each in inputs.passed_over if not each.skipped]
+    for folder in {out / name for name in names} - {out, *(task.folder for task in tasks)}:
+        remove_earlier(folder)
+
+
+def remove_earlier(folder: Path) -> None:
+    if os.path.lexists(folder / FINDINGS_JSON) and not files_in_the_way(folder):
+        remove_result(folder)
+        (folder / UNFINISHED).unlink()
 
 
 def name_of(path: Path, inputs: Inputs) -> str:

@@ -19,7 +19,7 @@ from dicom_node.reading.source import Source
 from dicom_node.results.document.composing import compose
 from dicom_node.results.document.result_document import ResultDocument, SeriesFindings
 from dicom_node.results.files import build_files
-from dicom_node.results.folder_files import LABEL_MAP, TABLES, UNFINISHED, is_written_by_analyze
+from dicom_node.results.folder_files import LABEL_MAP, UNFINISHED, remove_result
 from dicom_node.results.result import Result, SourceScan
 from dicom_node.results.result_file import FINDINGS_JSON, ResultFile
 from pipeline.findings import Findings
@@ -63,11 +63,7 @@ def write_document(
     """
     *objects, last = build_files(document, scans, kinds)
     folder.mkdir(parents=True, exist_ok=True)
-    earlier = [path for path in folder.iterdir() if path.name not in TABLES and is_written_by_analyze(path)]
-    (folder / UNFINISHED).touch()
-    for path in sorted(earlier, key=lambda path: path.name != FINDINGS_JSON):
-        if path.name != UNFINISHED:
-            path.unlink()
+    remove_result(folder)
     in_threads(partial(_write_file, folder, as_dicom), objects)
     if label_map:
         (folder / LABEL_MAP).write_bytes(label_map)

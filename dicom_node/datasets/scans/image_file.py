@@ -82,6 +82,6 @@ def _require_whole(voxels: StoredVoxels, header: sitk.ImageFileReader) -> None:
 
 
 def _last_words(error: RuntimeError, reader: sitk.ImageFileReader, path: Path) -> str:
-    """ITK's message, without the source file and the address that it starts with, or its guess at a reason."""
+    """ITK's message, without its source file and address, or the reason that it takes from errno."""
     said = " ".join(str(error).split("ERROR: ")[-1].replace(reader.GetFileName(), path.name).split())
     return re.sub(r"^\w+\(0x\w+\): | Reason: .*", "", said)

@@ -74,14 +74,18 @@ def test_a_broken_file_is_charged_to_the_only_axial_series_in_its_folder(tmp_pat
 
 
 def test_what_may_hold_a_scan_and_cannot_be_read_is_never_dropped_silently(tmp_path):
-    (tmp_path / "lost").mkdir()
-    for name in ("lost/1.dcm", "more.zip", "old.hdr", "notes.txt"):
+    for name in ("lost", "photos/ct", "empty", "out/earlier"):
+        (tmp_path / name).mkdir(parents=True)
+    save(series(), tmp_path / "anna" / "ct")
+    (tmp_path / "again").symlink_to("anna")
+    (tmp_path / "ben.nhdr").write_text("NRRD0004\ndata file: ben.raw.gz\n")
+    packed = ("more.zip", "ct.nii.bz2", "ben.raw.gz")
+    for name in ("lost/1.dcm", "photos/ct/1.jpg", "old.hdr", "notes.txt", *packed):
         (tmp_path / name).touch()
     (tmp_path / "gone.nii.gz").symlink_to("nowhere")
     passed_over = find_inputs(tmp_path, tmp_path / "out").passed_over
     assert {each.path.name: each.skipped for each in passed_over} == {
         "lost": False,
         "gone.nii.gz": False,
-        "more.zip": True,
-        "old.hdr": True,
+        **dict.fromkeys(("more.zip", "ct.nii.bz2", "old.hdr", "photos", "empty", "again"), True),
     }

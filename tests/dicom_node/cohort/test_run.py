@@ -18,7 +18,7 @@ from dicom_node.datasets.ct_writer import write_ct_series
 from pipeline.model import load_model
 from pipeline.model.folder import save_model
 from pipeline.simulation.phantom import make_phantom
-from tests.dicom_node.cohort.runs import analyze, findings_in, table
+from tests.dicom_node.cohort.runs import SCOUT, analyze, findings_in, table
 from tests.dicom_node.reading.variants import as_datasets, save, small_volume
 
 CT = {"anna": "anna", "ben/ct": "ben/ct.nii.gz", "lesion_study": "lesion_study.mhd"}
@@ -85,9 +85,10 @@ def test_the_label_map_overlays_its_source_and_agrees_with_the_tables(cohort, na
 
 def test_a_second_run_keeps_every_result_and_takes_no_result_for_a_scan(cohort):
     root, out = cohort[0], cohort[0] / "results"
-    before = {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
-    assert "Kept the results of 7 " in analyze(root, out).stdout
-    assert {path: path.read_bytes() for path in out.rglob("*") if path.is_file()} == before
+    kept = [*out.glob("*.csv"), *(path for name in CT for path in (out / name).iterdir())]
+    before = {path: path.read_bytes() for path in kept}
+    assert "Kept the results of 3 " in analyze(root, out).stdout  # What could not be read is tried again.
+    assert {path: path.read_bytes() for path in before} == before
 
 
 def test_results_among_the_cases_are_not_taken_for_labels(cohort, tmp_path):
@@ -126,6 +127,35 @@ def test_a_changed_input_model_or_threshold_is_analysed_again(tiny, tmp_path):
     model = load_model()
     save_model(replace(model, info=model.info.model_copy(update={"views": 3})), tmp_path / "model")
     assert analysed_by(root, out, "--threshold", "0.123", "--model", tmp_path / "model") == set("abc")
+
+
+def test_swapped_scans_are_analysed_again_though_their_files_have_one_name_size_and_time(tmp_path):
+    root, out = tmp_path / "in", tmp_path / "out"
+    for seed, name in enumerate("abc"):
+        (root / name).mkdir(parents=True)
+        sitk.WriteImage(sitk.GetImageFromArray(small_volume(seed=seed).hu), root / name / "ct.nii")
+        os.utime(root / name / "ct.nii", (0, 0))
+    analyze(root, out)
+    for old, new in ("ad", "ba", "db"):
+        (root / old).rename(root / new)
+    assert "Kept the results of 1 " in analyze(root, out).stdout
+
+
+def test_a_scan_whose_folder_changes_or_whose_files_are_lost_keeps_no_earlier_result(tiny):
+    root, out = tiny
+    analyze(root, out)
+    (out / "a/notes.txt").touch()
+    for path in save(as_datasets(small_volume(), SeriesNumber=2, **SCOUT), root / "scout"):
+        path.rename(root / "a" / f"scout-{path.name}")
+    for path in (root / "b").iterdir():
+        path.write_bytes(b"")
+    analyze(root, out)
+    rows = table(out)
+    assert [row["scan"] for row in rows if not row["results"]] == ["b/", "scout/"]
+    assert {str(path.parent) for path in out.rglob("findings.json")} == {row["results"] for row in rows} - {
+        ""
+    }
+    assert [path.name for path in (out / "a").glob("*.*")] == ["notes.txt"]
 
 
 def crash(*arguments, **options):
@@ -177,9 +207,9 @@ def test_a_process_that_hangs_is_ended(monkeypatch):
     assert ending == processes.Lost("its analysis made no progress for 0.1 seconds")
 
 
-@pytest.mark.parametrize("name", ["lesions.csv", "b/lesions.nii.gz"])
+@pytest.mark.parametrize("name", ["lesions.csv", "b/lesions.nii.gz", "b/seg.dcm", "b/findings.json"])
 def test_a_users_own_labels_are_never_overwritten(tiny, name):
     root = tiny[0]
-    (root / name).write_text("case,x,y,z")
+    (root / name).write_text('["mine"]')
     done = analyze(root, root)
-    assert done.exit_code == 2 and name in done.stderr and (root / name).read_text() == "case,x,y,z"
+    assert done.exit_code == 2 and name in done.stderr and (root / name).read_text() == '["mine"]'

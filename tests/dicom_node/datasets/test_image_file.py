@@ -47,7 +47,9 @@ def test_a_nrrd_file_with_no_space_states_no_orientation(tmp_path):
     header = "NRRD0004\ntype: uchar\ndimension: 3\nsizes: 2 2 2\nspacings: 1 1 2\nencoding: raw\n\n"
     (tmp_path / "bare.nrrd").write_text(header + "a" * 8)
     sitk.WriteImage(IMAGE, tmp_path / "placed.nrrd")
-    said = [states_no_orientation(read_image_header(tmp_path / name)) for name in ("bare.nrrd", "placed.nrrd")]
+    said = [
+        states_no_orientation(read_image_header(tmp_path / name)) for name in ("bare.nrrd", "placed.nrrd")
+    ]
     assert said == [True, False]
 
 
