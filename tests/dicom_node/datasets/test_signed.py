@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from dicom_node.datasets.labels.from_review import cropped
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.signed import signed_cases
 from dicom_node.results.document.result_document import Verdict
-from dicom_node.review.actions import ReviewActions
+from dicom_node.review import changes
+from dicom_node.review.actions import ReviewActions, StepRequest
 from pipeline.evaluation.matching import FALSE, IGNORED, match_findings
 from pipeline.imaging.volume import Outline
 from tests.console import TESTER
@@ -27,8 +29,9 @@ def sign_off(study, rejected=()):
     review = actions.open(1)
     for mark in review.marks.lesions:
         verdict = Verdict.REJECTED if mark.place.level in rejected else Verdict.ACCEPTED
-        review = actions.judge(TESTER, 1, review.version, mark.number, verdict)
-    actions.sign_off(TESTER, "Reader", 1, review.version)
+        judged = partial(changes.judged, number=mark.number, verdict=verdict)
+        review = actions.change(StepRequest(TESTER, "Reader", 1, review.version), judged)
+    actions.sign_off(StepRequest(TESTER, "Reader", 1, review.version))
     study.work()
 
 
