@@ -95,6 +95,8 @@ def find_cases(
     for scan in scans:
         if scan.simulated and not (metadata[scan].patient and scan in sources):
             problems.add(f"{scan.name} has simulated lesions; keep its mask and its scans.json beside it")
+    if split is None:
+        splits.refuse_unread({*inventory.tables, *inventory.unread} - readable_tables, problems)
     assigned = splits.assign(scans, metadata, None if split is None else Path(split), problems)
 
     coordinate_check, cases = CoordinateSystemCheck(), []
@@ -117,9 +119,10 @@ def find_cases(
 
 
 def _table_named(stem: str, folder: Path) -> Path | None:
-    found = [path for suffix in (".csv", ".xlsx") if (path := folder / (stem + suffix)).is_file()]
+    names = (f"{stem}.csv", f"{stem}.xlsx")
+    found = sorted(path for path in folder.glob("*") if path.name.lower() in names and path.is_file())
     if len(found) > 1:
-        raise DatasetError(f"{folder} has both {stem}.csv and {stem}.xlsx; keep one")
+        raise DatasetError(f"{folder} has both {found[0].name} and {found[1].name}; keep one")
     return found[0] if found else None
 
 

@@ -1,7 +1,7 @@
 """Assigning each scan to a patient, and each patient to a split."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dicom_node.datasets.problems import DatasetError, Problems
@@ -53,6 +53,16 @@ def assign(
             where = " and ".join(f"{split} ({name})" for split, name in sorted(found.items()))
             problems.add(f"one patient is in {where}; all scans of a patient belong in one split")
     return {scan: (patients[scan], next(iter(splits[patients[scan]]), None)) for scan in scans}
+
+
+def refuse_unread(files: Iterable[Path], problems: Problems) -> None:
+    """For a set with no split. If a `splits.csv` were passed over, its test patients would be trained on."""
+    for path in sorted(files):
+        if {FILE_STEM, f"{FILE_STEM}s"} & set(words(path.stem)):
+            problems.add(
+                f"{path.name} is named like a split, but is not read as one; save it as {FILE_STEM}.csv "
+                "at the top of the cases' folder, give it with --split, or move it away"
+            )
 
 
 def _read(

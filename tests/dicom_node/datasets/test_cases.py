@@ -132,6 +132,14 @@ def test_a_split_that_could_leak_is_refused(two_visits, text, cause):
     assert cause in refusal(two_visits)
 
 
+@pytest.mark.parametrize("name", ["splits.csv", "split.tsv", "split.xls", "other/TrainTestSplit.csv"])
+def test_a_split_is_found_in_any_letter_case_and_never_passed_over(two_visits, name):
+    (two_visits / name).write_text("case,split\nbefore,train\nother,test\n")
+    assert "is named like a split" in refusal(two_visits, unlabelled="lesion-free")
+    (two_visits / name).rename(two_visits / "Split.CSV")
+    assert [case.split for case in find_cases(two_visits)] == ["train", "train", "test"]
+
+
 def test_image_files_in_one_folder_are_one_patient(tmp_path):
     for path in ("p1/before.nii.gz", "p1/after.nii.gz", "sub-2_ses-1.nii.gz", "sub-2_ses-2.nii.gz"):
         save_scan(tmp_path / path)
