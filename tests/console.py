@@ -46,8 +46,9 @@ def zipped(files, **others):
 
 def protected(archive, members=0):
     """The zip, saying that it needs a password for this many of its members, or for all."""
-    header = rb"(PK\x01\x02.{4})\x00"
-    return re.sub(header, b"\\1\x01", archive, count=members, flags=re.DOTALL)
+    for header in (rb"(PK\x01\x02.{4})\x00", rb"(PK\x03\x04.{2})\x00"):
+        archive = re.sub(header, b"\\1\x01", archive, count=members, flags=re.DOTALL)
+    return archive
 
 
 def review_by_truth(client, job, scan):

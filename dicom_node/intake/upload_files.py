@@ -6,11 +6,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from dicom_node.reading.file_names import is_attribute_file
+
+DAMAGED_ZIP = "is a damaged or incomplete zip"
 _HEADER_BYTES = 2**14
 _ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
-_ENCRYPTED, _UTF8_NAME = 1 << 0, 1 << 11
+ENCRYPTED, _UTF8_NAME = 1 << 0, 1 << 11
 # Python unpacks the other methods with no bound on memory.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
@@ -31,6 +34,10 @@ class UploadedFile:
     """False if the sender gave no name, so that `name` is made up."""
 
     @property
+    def is_named_as_zip(self) -> bool:
+        return self.name.lower().endswith(".zip") and not is_attribute_file(PurePath(self.name).name)
+
+    @property
     def is_zip(self) -> bool:
         with self.path.open("rb") as file:
             return file.read(4) in _ZIP_STARTS
@@ -44,7 +51,7 @@ def unpacked_sizes(part: UploadedFile) -> list[int]:
         with zipfile.ZipFile(part.path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
     except _BROKEN_ZIP as error:
-        raise UnreadableZip(f"{part.name} is a damaged or incomplete zip") from error
+        raise UnreadableZip(f"{part.name} {DAMAGED_ZIP}") from error
     if members and all(map(_why_closed, members)):
         raise UnreadableZip(f"{part.name} {_why_closed(members[0])}")
     return [member.file_size for member in members]
@@ -80,7 +87,7 @@ def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo, path: Path) -> st
 
 
 def _why_closed(member: zipfile.ZipInfo) -> str | None:
-    if member.flag_bits & _ENCRYPTED:
+    if member.flag_bits & ENCRYPTED:
         return "is protected by a password: unpack it, and send the folder"
     if member.compress_type not in _ZIP_METHODS:
         return "is not compressed with Deflate: unpack it, and send the folder"

@@ -1,14 +1,17 @@
 """Puts uploaded files, and the members of uploaded zips, into the inbox as C-STORE does."""
 
+import io
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from typing import BinaryIO
 
 from dicom_node.intake.loss_notes import LossNotes, LostImage, lost_image_in, lost_image_of
-from dicom_node.intake.upload_files import UnreadableZip, UploadedFile, files_in, unpacked_sizes
+from dicom_node.intake.upload_files import DAMAGED_ZIP, UnreadableZip, UploadedFile, files_in, unpacked_sizes
 from dicom_node.intake.upload_losses import Siblings
+from dicom_node.intake.zip_remains import starts_of_members
 from dicom_node.reading.errors import NotDicom, ReadError
 from dicom_node.reading.formats import CT_SOP_CLASSES
 from dicom_node.reading.headers.files import read_header
@@ -65,13 +68,13 @@ def store_upload(
     Raises `BadUpload` or `NoRoom` before anything is stored. If the disk fills later, it raises OSError and
     releases nothing, so that what was stored counts as a transfer that was cut off.
     """
-    upload, readable, sizes = _Upload(inbox, sender, study_uid), [], []
+    upload, readable, sizes = _Upload(inbox, limits, sender, study_uid), [], []
     for part in parts:
         try:
             sizes += unpacked_sizes(part)
             readable.append(part)
         except UnreadableZip as error:
-            upload.fail(str(error))
+            upload.fail_zip(part, str(error))
     limits.check(sum(sizes), len(sizes), " when unpacked")
     if not inbox.has_room(sum(sizes) + max(sizes, default=0)):
         raise NoRoom("the disk is too full for this upload")
@@ -82,27 +85,33 @@ def store_upload(
 
 
 class _Upload:
-    def __init__(self, inbox: Inbox, sender: str, study_uid: str | None) -> None:
+    def __init__(self, inbox: Inbox, limits: UploadLimits, sender: str, study_uid: str | None) -> None:
         self._inbox, self._sender, self._study_uid = inbox, sender, study_uid
+        self._members_left = limits.files
+        """How many more members of zips that cannot be opened are looked at."""
         self._outcome = UploadOutcome()
         # One for each study: files come in any order, so the start of one study is not the end of another.
         self._transfers: dict[tuple[str, bool], str] = defaultdict(new_transfer)
         self._parsed: list[tuple[str, Header]] = []
         self._lost: list[tuple[str, LostImage]] = []
+        self._lost_in_zips: list[LostImage] = []
         self._headerless: list[tuple[UploadedFile, str]] = []
         """Files that do not start as DICOM does, each with the reason."""
 
     def take(self, file: UploadedFile) -> None:
-        if file.name.lower().endswith(".zip") and file.is_zip:
-            self.fail(f"{file.name} is a zip inside a zip: send it by itself")
+        if file.is_named_as_zip and file.is_zip:
+            self.fail_zip(file, f"{file.name} is a zip inside a zip: send it by itself")
             return
         with file.path.open("rb") as stream:
             try:
                 header = read_header(stream, name=file.name, inflate_all=True)
             except NotDicom as error:
-                self._headerless.append((file, str(error)))
+                if file.is_named_as_zip:
+                    self.fail_zip(file, file.damage or f"{file.name} {DAMAGED_ZIP}")
+                else:
+                    self._headerless.append((file, str(error)))
             except ReadError as error:
-                self.fail(file.damage or str(error))
+                self._fail(file.damage or str(error))
                 self._lose(file, lost_image_in(stream))
             else:
                 self._take_parsed(file, stream, header)
@@ -113,12 +122,13 @@ class _Upload:
         for file, why in self._headerless:
             may_be_image = (siblings.may_be_dicom if file.damage else siblings.is_named_as_dicom)(file.name)
             if may_be_image or file.damage:
-                self.fail(file.damage or why)
+                self._fail(file.damage or why)
             else:
                 self._outcome.passed_over.append(why)
             self._lose(file, LostImage() if may_be_image else None)
         notes = LossNotes(self._inbox)
-        for image in filter(None, (siblings.attribute(*each) for each in self._lost)):
+        attributed = filter(None, (siblings.attribute(*each) for each in self._lost))
+        for image in (*attributed, *self._lost_in_zips):
             transfer = self._transfers[image.series[0][0], True]
             notes.add(transfer, image)
             notes.write(transfer)
@@ -133,7 +143,7 @@ class _Upload:
         if not file.damage:
             self._parsed.append((file.name, header))
         if damage := file.damage or header.damage:
-            self.fail(damage, header)
+            self._fail(damage, header)
             self._lose(file, lost_image_of(header))
             return
         stream.seek(0)
@@ -142,7 +152,15 @@ class _Upload:
         self._inbox.put(chunks, sender=self._sender, transfer=self._transfers[header.study_uid, ct], ct=ct)
         self._outcome.taken.append(header)
 
-    def fail(self, why: str, header: Header | None = None) -> None:
+    def fail_zip(self, file: UploadedFile, why: str) -> None:
+        """Nothing is taken from it, but each image whose header is found counts against its own series."""
+        self._fail(why)
+        for start in islice(starts_of_members(file.path), self._members_left):
+            self._members_left -= 1
+            if (image := lost_image_in(io.BytesIO(start))) and image.series:
+                self._lost_in_zips.append(image)
+
+    def _fail(self, why: str, header: Header | None = None) -> None:
         self._outcome.failed.append(UploadFailure(why, header))
 
     def _lose(self, file: UploadedFile, image: LostImage | None) -> None:

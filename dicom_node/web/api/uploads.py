@@ -17,6 +17,7 @@ from dicom_node.web.caller import Caller, LoggedIn
 from dicom_node.web.console import Console, TheConsole
 from storage.files.inbox import NoRoom
 from storage.records import audit
+from storage.records.events import counted
 
 if TYPE_CHECKING:
     from dicom_node.intake.uploads import UploadOutcome
@@ -41,7 +42,8 @@ async def upload(request: Request, console: TheConsole, caller: LoggedIn) -> Upl
     outcome = await _receive(request, console, caller)
     if not outcome.taken:
         reasons = [failure.why for failure in outcome.failed] or outcome.passed_over
-        why = "; ".join(reasons[:3]) or "it holds no files"
+        more = [f"and {counted(len(reasons) - 3, 'more file')}"] if len(reasons) > 3 else []
+        why = "; ".join(reasons[:3] + more) or "it holds no files"
         raise HTTPException(400, f"the upload holds no DICOM object that can be read: {why}")
     return await run_in_threadpool(summarise, console.database, outcome, started_at)
 
@@ -73,6 +75,9 @@ async def _stow(request: Request, console: Console, caller: Caller, study_uid: s
     if not outcome.taken and not failed:
         raise HTTPException(400, "the body has no parts")
     status = 200 if not failed else 202 if outcome.taken else 409
+    if not outcome.taken:
+        why = "store instances: none of its objects can be stored"
+        await run_in_threadpool(console.access_log.record, caller.actor, audit.REFUSED, detail=why)
     return JSONResponse(stow_response(outcome.taken, failed), status, media_type="application/dicom+json")
 
 

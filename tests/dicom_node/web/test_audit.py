@@ -33,6 +33,8 @@ def test_refused_attempts_are_recorded_without_secrets_or_file_names(
         anonymous.get("/api/jobs", headers={"Authorization": "Bearer made-up"})
     reader.get("/audit")
     reader.post("/api/uploads", files={"files": ("Quixote.txt", b"a note")})
+    stow = {"Content-Type": "multipart/related; boundary=edge"}
+    reader.post("/dicomweb/studies", content=b"--edge\r\n\r\na note\r\n--edge--\r\n", headers=stow)
     administrator.patch("/api/users/nobody", json={"enabled": False})
     # Neither is an attempt at something forbidden.
     anonymous.get("/")
@@ -42,6 +44,7 @@ def test_refused_attempts_are_recorded_without_secrets_or_file_names(
         ("", "failed to log in", "a token that is unknown, expired or revoked"),
         ("reader1", "was refused", "open audit page: only an administrator may do this"),
         ("reader1", "was refused", "upload: it cannot be read"),
+        ("reader1", "was refused", "store instances: none of its objects can be stored"),
         ("admin1", "was refused", "change user nobody: there is no user named 'nobody'"),
     ]
     assert len(trail(administrator, refused=True, study="study-1.1")) == 1

@@ -49,10 +49,11 @@ def test_an_upload_that_is_refused_leaves_nothing(console, reader, series):
         ({"content": zipped(series.files, zeros=bytes(2_000_000))}, 413, "GB when unpacked"),
         ({"content": zipped(series.files, **dict.fromkeys("abcdefghijklmnopqr", ""))}, 413, "20 files when"),
         ({"files": [("file", one)] * 21}, 413, "20 files"),
-        ({"content": zipped(series.files)[:-40]}, 400, "incomplete zip"),
+        ({"content": zipped([], note="")[:-40]}, 400, "incomplete zip"),
         ({"content": protected(zipped(series.files))}, 400, "password"),
-        ({"content": zipped([], **{"inner.zip": zipped(series.files)})}, 400, "zip inside a zip"),
+        ({"content": zipped([], **{"inner.zip": zipped([])})}, 400, "zip inside a zip"),
         ({"files": {"file": ("photo.jpg", b"JFIF")}}, 400, "photo.jpg is not a DICOM file"),
+        ({"files": [("file", b"a note")] * 5}, 400, "; and 2 more files"),
         ({"content": related(one, one)[:-30], "headers": STOW}, 400, "ends before"),
         ({"content": b"--edge\r\n\0\0", "headers": STOW}, 400, "not valid multipart"),
     ):
@@ -76,7 +77,8 @@ def test_what_cannot_be_unpacked_is_named_and_the_rest_is_taken(console, reader,
     other = tiny_series(tmp_path / "other", 2)
     files = {
         "locked.zip": protected(zipped(other.files)),
-        "cut.zip": zipped(other.files)[:-40],
+        "empty.zip": b"",
+        "._empty.zip": b"\0\5\26\7",
         "Søren.zip": protected(zipped(series.files), members=1),
         "mac.zip": zipped([], **{"Ma_ller.dcm": ""}).replace(b"Ma_ller", "Müller".encode()),
     }
@@ -84,12 +86,34 @@ def test_what_cannot_be_unpacked_is_named_and_the_rest_is_taken(console, reader,
     assert answer["taken"] == 2
     assert [reason.partition(":")[0] for reason in answer["reasons"]] == [
         "locked.zip is protected by a password",
-        "cut.zip is a damaged or incomplete zip",
+        "empty.zip is a damaged or incomplete zip",
         "Søren.zip/DICOM/00001.dcm is protected by a password",
         "mac.zip/Müller.dcm is empty",
     ]
     index(console.stores)
     assert set(losses(console.stores)) == {(series.uid, "", "damaged")}
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda whole: whole[:-40],
+        lambda whole: bytes(8) + whole,
+        lambda whole: zipped([], **{"in.zip": whole}),
+    ],
+    ids=["cut short", "zeroed at its start", "in another zip"],
+)
+def test_the_images_of_a_zip_that_cannot_be_opened_are_lost_to_their_own_series(
+    console, reader, tmp_path, spoil
+):
+    # These images are longer than the start of a member that is read.
+    series = tiny_series(tmp_path / "ct", 3, side=256)
+    sound = [series.files[0], tiny_series(tmp_path / "other", 2).files[1]]
+    files = {"part1.zip": zipped(sound), "part2.zip": spoil(zipped(series.files[1:]))}
+    answer = reader.post("/api/uploads", files=[("file", each) for each in files.items()]).json()
+    assert (answer["taken"], answer["failed"]) == (2, 1)
+    index(console.stores)
+    assert losses(console.stores) == [(series.uid, sop_uid(file), "damaged") for file in series.files[1:]]
 
 
 def test_an_upload_says_how_many_of_its_images_were_already_here(console, reader, series):
