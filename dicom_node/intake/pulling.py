@@ -10,6 +10,7 @@ from storage.queues import pulls
 from storage.queues.pulls import Progress, Wanted
 from storage.records import audit
 from storage.records.audit import Actor
+from storage.records.studies import StudyTags
 
 _LONGEST_TEXT = 64  # PS3.5 6.2, VR LO
 
@@ -45,7 +46,10 @@ def start_pull(
 ) -> Progress:
     wanted = checked(settings, archive, wanted)
     pull_id = pulls.add(connection, archive, wanted, deliver=deliver, user_name=actor.name)
-    audit.record(connection, actor, "pulled", detail=f"pull {pull_id} from {archive}: {wanted}")
+    asked = StudyTags("", wanted.patient_id, accession=wanted.accession)
+    audit.record(
+        connection, actor, audit.PULLED, detail=f"pull {pull_id} from {archive}: {wanted}", study=asked
+    )
     return pulls.progress(connection, pull_id)[0]
 
 

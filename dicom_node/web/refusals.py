@@ -2,7 +2,7 @@
 
 from fastapi import Request
 
-from dicom_node.web.api.jobs import MAX_ID
+from dicom_node.web.api.fields import MAX_ID
 from dicom_node.web.caller import SAFE_METHODS, UPLOAD_PATHS
 from dicom_node.web.console import Console
 from storage.records import audit

@@ -1,12 +1,12 @@
 """Who saw and changed what. An entry names its study and patient as they then were, and outlives them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime, time
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, insert, select, union, update
+from sqlalchemy import ColumnElement, Connection, func, insert, select, union, update
 
 from storage.clock import NOW
 from storage.database import Database
@@ -18,6 +18,10 @@ from storage.schema import audit, series, studies
 FAILED_LOGIN, REFUSED = "failed to log in", "was refused"
 REFUSALS = (FAILED_LOGIN, REFUSED)
 """The actions of attempts that did not succeed."""
+LISTED_JOBS, EXPORTED_JOBS, PULLED = "listed jobs", "exported jobs", "pulled"
+READ_TRAIL, EXPORTED_TRAIL = "read the audit trail", "exported the audit trail"
+SEARCHES = (LISTED_JOBS, EXPORTED_JOBS, PULLED, READ_TRAIL, EXPORTED_TRAIL)
+"""The actions whose detail holds what a user typed, which may name a patient."""
 _UPLOADED = "uploaded"
 
 
@@ -63,7 +67,7 @@ class Search:
 
 
 _SHOWN = [audit.c[field.name] for field in fields(AuditEntry)]
-_PATIENT = ("patient_id", "patient_name", "accession")
+PATIENT_COLUMNS = ("patient_id", "patient_name", "accession")
 
 
 def record(
@@ -88,7 +92,7 @@ def record_upload(connection: Connection, actor: Actor, objects: Iterable[StudyT
 
 
 def _study_of(connection: Connection, job_id: int | None) -> StudyTags | None:
-    query = select(studies.c.study_uid, *series.c[_PATIENT]).join_from(series, studies)
+    query = select(studies.c.study_uid, *series.c[PATIENT_COLUMNS]).join_from(series, studies)
     row = connection.execute(query.where(series.c.id == job_id)).first() if job_id else None
     return StudyTags(**row._asdict()) if row else None
 
@@ -97,7 +101,8 @@ def _about(study: StudyTags | None) -> dict[str, Any]:
     if study is None:
         return {}
     words = fold(f"{study.patient_id} {study.patient_name}")
-    return {name: getattr(study, name) for name in ("study_uid", *_PATIENT)} | {"patient_words": words}
+    patient = {name: getattr(study, name) for name in PATIENT_COLUMNS}
+    return patient | {"patient_words": words, "study_uid": study.study_uid or None}
 
 
 def entries(connection: Connection, search: Search, limit: int) -> list[AuditEntry]:
@@ -140,26 +145,6 @@ def _in_study_of(job_id: int) -> ColumnElement[bool]:
 def held_jobs(connection: Connection, found: Sequence[AuditEntry]) -> set[int]:
     """The jobs of these entries that the node still has."""
     return set(connection.scalars(select(series.c.id).where(series.c.id.in_({e.job_id for e in found}))))
-
-
-def count_naming(connection: Connection, patient_id: str) -> int:
-    return connection.execute(select(func.count()).where(audit.c.patient_id == patient_id)).scalar_one()
-
-
-def forget_patient(connection: Connection, patient_id: str, study_uids: Collection[str]) -> int:
-    """Blank the patient in the entries that have this ID or these studies. Returns how many those were.
-
-    Call this after deleting the patient's series. An entry that names one which is left is another patient's.
-    """
-    names_series = exists().where(
-        series.c.study_id == studies.c.id,
-        studies.c.study_uid == audit.c.study_uid,
-        *(series.c[name] == audit.c[name] for name in _PATIENT),
-    )
-    names_anyone = (audit.c.patient_id + audit.c.patient_name + audit.c.accession) != ""
-    theirs = (audit.c.patient_id == patient_id) | audit.c.study_uid.in_(study_uids)
-    blank = dict.fromkeys((*_PATIENT, "patient_words"), "")
-    return connection.execute(update(audit).where(theirs, names_anyone, ~names_series).values(blank)).rowcount
 
 
 def claim_for_forwarding(database: Database, lease_s: float) -> list[AuditEntry]:

@@ -19,7 +19,7 @@ from storage import erasure
 from storage.database import UNAVAILABLE
 from storage.files import trash
 from storage.files.inbox_entries import LossNote, parse_entry
-from storage.records import audit
+from storage.records import audit, audit_erasure
 from storage.records.audit import Actor
 from storage.records.studies import StudyTags
 
@@ -90,7 +90,10 @@ def _delete_rows_and_entries(
         erasure.delete_losses(connection, study_uids, unreadable_names)
         _delete_requests(connection, holdings, study_uids, report)
         _delete_loose_files(stores, connection, holdings, report)
-        report.audit_entries = audit.forget_patient(connection, holdings.patient.id, study_uids)
+        known_as = {(each.who.patient_name, each.who.accession_number) for each in found}
+        report.audit_entries = audit_erasure.forget_patient(
+            connection, holdings.patient.id, study_uids, known_as
+        )
         if report.found_any:
             # The patient's ID is left out: the entries for the studies say whose they were.
             audit.record(connection, actor, "erased a patient", detail=report.counts)

@@ -18,7 +18,7 @@ from dicom_node.runtime.stores import Stores
 from dicom_node.service.maintenance import Refused
 from storage import erasure
 from storage.files.inbox_entries import Arrival, parse_entry
-from storage.records import audit
+from storage.records import audit_erasure
 
 _HEADER_BYTES = 2**20
 # In little endian, with or without the VR. The value is at most 64 characters, of up to four bytes.
@@ -81,7 +81,7 @@ def survey(stores: Stores, patient_id: str, issuer: str | None) -> Holdings:
     patient = Patient(patient_id, (issuers or [""])[0] if issuer is None else issuer.strip())
     own = [each for each in found if patient.is_named_by(each.who)]
     with stores.database.reading() as connection:
-        audit_entries = audit.count_naming(connection, patient_id)
+        audit_entries = audit_erasure.count_naming(connection, patient_id)
     return Holdings(patient, own, [each for each in issuers if each != patient.issuer], audit_entries)
 
 

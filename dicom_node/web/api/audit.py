@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import AfterValidator, BaseModel, Field
 
 from dicom_node.web.api.csv_export import csv_response
-from dicom_node.web.api.jobs import MAX_ID, EmptyAsNone, with_century
+from dicom_node.web.api.fields import MAX_ID, EmptyAsNone, with_century
 from dicom_node.web.auth.account_rules import user_name
 from dicom_node.web.caller import Administrator
 from dicom_node.web.console import TheConsole
@@ -55,7 +55,7 @@ def list_audit(
 ) -> list[AuditEntry]:
     """Who saw and changed what, newest first."""
     found = _find(console, wanted)
-    console.access_log.record(caller.actor, "read the audit trail", detail=str(wanted))
+    console.access_log.record(caller.actor, audit.READ_TRAIL, detail=str(wanted))
     return found
 
 
@@ -65,7 +65,7 @@ def export_audit(
 ) -> Response:
     """Export every entry that matches, as CSV."""
     with console.database.writing() as connection:
-        audit.record(connection, caller.actor, "exported the audit trail", detail=str(wanted))
+        audit.record(connection, caller.actor, audit.EXPORTED_TRAIL, detail=str(wanted))
 
     def rows() -> Iterator[tuple[object, ...]]:
         page = wanted.model_copy(update={"limit": _LONGEST_PAGE})

@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from datetime import date
 from functools import partial
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, HTTPException, Path, Query, Response
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
-from pydantic_core import PydanticCustomError
+from pydantic import BaseModel, Field
 
 import storage.queues.jobs
 from dicom_node.delivery.resend import resend_result
 from dicom_node.web.api import findings_file
 from dicom_node.web.api.csv_export import csv_response
+from dicom_node.web.api.fields import MAX_ID, Day, EmptyAsNone
 from dicom_node.web.caller import Administrator, Caller, LoggedIn
 from dicom_node.web.console import Console, TheConsole
 from dicom_node.web.monitoring.status import NodeStatus, node_status
@@ -27,25 +26,8 @@ from storage.worklist import Entry, Search, as_json
 
 router = APIRouter(prefix="/api", tags=["jobs"])
 
-MAX_ID = 2**62
 SeriesId = Annotated[int, Path(alias="job_id", ge=1, le=MAX_ID)]
 """The ID of a series, which the API calls a job's number."""
-EmptyAsNone = BeforeValidator(lambda value: None if value == "" else value)
-"""Reads the empty string, which a form sends for an empty field, as None."""
-
-
-def with_century(day: date) -> date:
-    """A browser's date field sends a year that was typed as 25 as the year 25."""
-    if day.year >= 1000:
-        return day
-    if day.year >= 100:
-        raise PydanticCustomError("year", "write the year with four digits")
-    latest = date.today().year + 1
-    return day.replace(year=latest - (latest - day.year) % 100)
-
-
-Day = Annotated[Annotated[date, AfterValidator(with_century)] | None, EmptyAsNone]
-"""A date from a form. A year of two digits is the latest such year, up to next year."""
 
 _CSV_PAGE = 5000
 _CSV_COLUMNS = [name for name in Entry.__annotations__ if name != "deliveries"]
@@ -105,7 +87,7 @@ def list_jobs(
     caller: LoggedIn, console: TheConsole, page: Annotated[JobPage, Query()], response: Response
 ) -> list[dict[str, Any]]:
     """List jobs, newest first, as `spinecad jobs --json` does. `X-Total-Count` says how many match."""
-    console.access_log.record(caller.actor, "listed jobs", detail=str(page))
+    console.access_log.record(caller.actor, audit.LISTED_JOBS, detail=str(page))
     with console.database.reading() as connection:
         found = worklist.find(connection, page.search, limit=page.limit, offset=page.offset)
         response.headers["X-Total-Count"] = str(page.total(len(found), partial(worklist.count, connection)))
@@ -116,7 +98,7 @@ def list_jobs(
 def export_jobs(caller: LoggedIn, console: TheConsole, wanted: Annotated[JobFilter, Query()]) -> Response:
     """Export every job that matches, as CSV."""
     with console.database.writing() as connection:
-        audit.record(connection, caller.actor, "exported jobs", detail=str(wanted))
+        audit.record(connection, caller.actor, audit.EXPORTED_JOBS, detail=str(wanted))
 
     def rows() -> Iterator[list[object]]:
         search = wanted.search

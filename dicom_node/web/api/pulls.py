@@ -6,7 +6,8 @@ from fastapi import APIRouter, HTTPException, Path
 from pydantic import BaseModel, Field
 
 from dicom_node.intake.pulling import BadPull, cancel_pull, start_pull
-from dicom_node.web.api.jobs import MAX_ID, Day, SeriesId, find_job
+from dicom_node.web.api.fields import MAX_ID, Day
+from dicom_node.web.api.jobs import SeriesId, find_job
 from dicom_node.web.caller import Administrator, Caller
 from dicom_node.web.console import Console, TheConsole
 from storage.queues import priority, pulls
@@ -51,7 +52,7 @@ def add_pull(caller: Administrator, console: TheConsole, new: NewPull) -> dict[s
     return started.as_json()
 
 
-@router.post("/pulls/{pull_id}/cancel")
+@router.post("/pulls/{pull_id}/cancel", name="cancel_pull")
 def cancel(
     caller: Administrator, console: TheConsole, pull_id: Annotated[int, Path(ge=1, le=MAX_ID)]
 ) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel, Field
 
-from dicom_node.web.api.jobs import EmptyAsNone
+from dicom_node.web.api.fields import EmptyAsNone
 from dicom_node.web.auth import account_rules
 from dicom_node.web.caller import Administrator, LoggedIn
 from dicom_node.web.console import TheConsole

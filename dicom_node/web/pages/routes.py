@@ -15,6 +15,7 @@ from dicom_node.web.pages.destination_rows import destination_rows
 from dicom_node.web.pages.rendering import render
 from dicom_node.web.pages.worklist_rows import study_rows
 from pipeline.study.alignment import LEVELS
+from storage.records import audit
 from storage.states import State
 from storage.worklist import Search, count_studies, find, find_studies
 
@@ -25,7 +26,7 @@ router = APIRouter(include_in_schema=False)
 def worklist(
     request: Request, caller: LoggedIn, console: TheConsole, page: Annotated[jobs.JobPage, Query()]
 ) -> Response:
-    console.access_log.record(caller.actor, "listed jobs", detail=str(page))
+    console.access_log.record(caller.actor, audit.LISTED_JOBS, detail=str(page))
     with console.database.reading() as connection:
         studies = find_studies(connection, page.search, limit=page.limit, offset=page.offset)
         total = page.total(len(studies), partial(count_studies, connection))

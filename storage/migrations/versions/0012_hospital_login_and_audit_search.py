@@ -21,7 +21,7 @@ def upgrade() -> None:
 
 
 def _name_patients(condition: str) -> None:
-    columns = ", ".join(_PATIENT)
+    columns = ", ".join(("study_uid", *_PATIENT))
     match = f"FROM series JOIN studies ON studies.id = series.study_id WHERE {condition}"
     op.execute(
         f"UPDATE audit SET ({columns}) = (SELECT {columns} {match} ORDER BY series.id LIMIT 1)"

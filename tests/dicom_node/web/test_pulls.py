@@ -22,12 +22,15 @@ def test_an_administrator_starts_sees_and_cancels_a_pull_and_each_is_audited(con
     assert reader.post("/api/pulls/1/cancel").status_code == 403
     assert administrator.post("/api/pulls/1/cancel").json()["state"] == "cancelled"
     assert administrator.post("/api/pulls/2/cancel").status_code == 404
-    trail = [(row.action, row.detail) for row in table(console.database, "audit")][-3:]
+    trail = [(row.action, row.detail) for row in table(console.database, "audit")][-4:]
     assert trail == [
         ("pulled", "pull 1 from pacs: patient <b>7"),
         ("listed pulls", ""),
+        ("was refused", "cancel pull 1: only an administrator may do this"),
         ("cancelled a pull", "pull 1"),
     ]
+    (found,) = administrator.get("/api/audit", params={"patient": "<b>7"}).json()
+    assert (found["action"], found["study_uid"]) == ("pulled", None)
 
 
 def test_an_administrator_moves_a_waiting_study_up(console, reader, administrator):

@@ -105,6 +105,7 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
         fetches.enqueue_prior(connection, "pacs", uids[5], ID, 0)
         prior_queries.ask(connection, table(site.database, "studies")[1], ID, "20250101", "pacs")
         audit.record(connection, audit.Actor("ann", "::1"), "looked at a job", job.id)
+        audit.record(connection, audit.Actor("ann", "::1"), audit.LISTED_JOBS, detail='"Quixote"')
     everything = (
         "ACC-NOT-YET-HERE",
         *IDENTIFIERS,
@@ -126,7 +127,12 @@ def test_no_table_or_file_keeps_a_trace_and_other_patients_are_untouched(either_
     assert (row_keys(site), site.stored()) == (rows, stored)
     assert inbox.count_waiting() == 6
     trail = table(site.database, "audit")
-    assert [row.action for row in trail] == ["looked at a job", *["erased a study"] * 4, "erased a patient"]
+    assert [row.action for row in trail] == [
+        "looked at a job",
+        "listed jobs",
+        *["erased a study"] * 4,
+        "erased a patient",
+    ]
     assert {row.study_uid for row in trail} >= set(uids[:3]) and ID not in repr(trail)
     again = site.run("erase", "--patient", ID)
     assert again.exit_code == 0 and "holds no images" in again.stdout
