@@ -13,20 +13,24 @@ export function say(text, kind = "", lastsMs = 6000) {
   if (lastsMs) fading = setTimeout(() => say("", "", 0), lastsMs);
 }
 
+function noAnswer() {
+  throw new Error("the node does not answer");
+}
+
 // An error has a `status` only if the node itself answered.
 export async function api(method, path, body) {
   const headers = { ...csrf, "Content-Type": "application/json" };
-  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Error("the node does not answer");
-  });
+  const response = await fetch(path, { method, headers, body: JSON.stringify(body) }).catch(noAnswer);
   if (response.status === 401) location.reload();
-  const answer = response.status === 204 ? null : await response.json();
+  // A proxy answers in HTML for a node that is down.
+  const answer = response.status === 204 ? null : await response.json().catch(noAnswer);
   if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status });
   return answer;
 }
 
 // What a page keeps in the browser is for one login only.
 export const login = csrf["X-CSRF-Token"];
+if (location.pathname.startsWith("/login")) sessionStorage.clear();
 
 // Where the page's content comes from. That is not its address if the search names a patient.
 export const source = () => (history.state && history.state.login === login ? history.state.source : location.href);
@@ -47,7 +51,7 @@ export async function refresh() {
   }
   if (outdated) say("");
   outdated = false;
-  for (const part of document.querySelectorAll("[data-live]")) update(part, fresh.getElementById(part.id));
+  for (const part of document.querySelectorAll("[data-live], [data-found]")) update(part, fresh.getElementById(part.id));
   return fresh;
 }
 
@@ -75,10 +79,7 @@ document.addEventListener("submit", async (event) => {
   try {
     await api(...form.dataset.api.split(" "), Object.fromEntries(new FormData(form)));
     const { leave, done } = form.dataset;
-    if (leave) {
-      sessionStorage.clear();
-      return location.replace(leave);
-    }
+    if (leave) return location.replace(leave);
     if (!done) return location.reload();
     say(done, "good");
     await refresh();

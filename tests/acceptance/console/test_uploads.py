@@ -2,6 +2,7 @@
 
 import pytest
 
+from storage.records import accounts
 from tests.console import add_user, drop, log_in, protected, zipped
 from tests.dicom_node.planning.bench import INCOMPLETE_S
 from tests.storage.rows import table
@@ -52,7 +53,9 @@ def test_each_outcome_stays_until_it_is_dismissed_and_links_to_its_job(tmp_path,
     page.reload()
     assert cards(page, "warn") == [first]
 
-    page.get_by_role("button", name="Log out").click()
+    # The cards name patients, so they go also when the session ends by itself.
+    with node.database.writing() as connection:
+        accounts.revoke_all(connection, "reader1", "session")
     page.wait_for_url("**/login")
     assert page.evaluate("sessionStorage.length") == 0
 

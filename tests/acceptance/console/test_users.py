@@ -102,10 +102,16 @@ def test_the_api_page_uploads_a_form_and_the_audit_page_finds_the_uploader(
         [time.strftime(" %Z"), "admin1", "uploaded 3 objects", "Quixote, Alonso", ""]
     )
     expect(page.locator(".audit tbody")).to_have_count(1)
-    assert page.url.endswith("/audit")
-    page.goto("/audit?limit=1")
-    page.get_by_role("link", name="Older").click()
-    expect(page.get_by_role("link", name="Newest")).to_be_visible()
+    assert "quixote" not in page.url and "accession" not in page.url
+    page.get_by_role("link", name="Users").click()
+    page.wait_for_selector("#users")
+    page.go_back()
+    expect(page.get_by_label("Patient's name")).to_have_value("alonso quixote")
+    expect(page.locator(".audit tbody")).to_have_count(1)
+    page.goto("/audit?limit=1&patient=quixote")
+    page.get_by_role("button", name="Older").click()
+    page.wait_for_selector("text=No entry matches")
+    assert "before=" in page.url and "quixote" not in page.url
 
 
 def test_a_study_signed_twice_counts_once_and_long_names_fit_1024_pixels(node, page, study):

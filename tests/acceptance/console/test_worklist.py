@@ -83,6 +83,10 @@ def test_a_search_finds_names_as_they_are_typed_and_leaves_none_in_the_address(n
     expect(page.get_by_label("First study date")).to_have_value("2025-03-01")
     assert names.all_inner_texts() == ["O'Brien, Søren"]
 
+    page.goto("/?limit=1")
+    page.get_by_role("button", name="Older", exact=True).click()
+    expect(names).to_have_text(["O'Brien, Søren"])
+
     page.get_by_role("button", name="Log out").click()
     page.wait_for_url("**/login")
     assert addresses and not [address for address in addresses if "q=" in address]
@@ -112,6 +116,10 @@ def test_a_refused_result_shows_above_the_worklist_and_is_resent_or_cancelled(tm
         assert offered("refused") == ["Resend", "Cancel"]
         page.get_by_role("button", name="Resend").dblclick()
         assert offered("waiting") == ["Resend", "Cancel"]
+        proxy_error = {"status": 502, "body": "<html>Bad Gateway</html>"}
+        page.route("**/cancel", lambda route: route.fulfill(**proxy_error), times=1)
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#message")).to_have_text("The node does not answer")
         page.get_by_role("button", name="Cancel").click()
         assert offered("cancelled") == ["Resend"]
         page.goto("/jobs/2")

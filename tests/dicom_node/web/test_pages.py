@@ -62,7 +62,7 @@ def test_the_worklist_searches_and_pages(console, reader):
     }.items():
         assert jobs_on(reader.get(f"/?{query}")) == found, query
         assert [job["id"] for job in reader.get(f"/api/jobs?{query}").json()] == found
-    assert 'offset="2"' in reader.get("/?limit=2").text
+    assert 'name="offset" value="2"' in reader.get("/?limit=2").text
     for query in ("limit=1", "limit=2&offset=2", "offset=9"):
         assert reader.get(f"/api/jobs?{query}").headers["x-total-count"] == "3"
 
