@@ -14,7 +14,7 @@ from fastapi.responses import RedirectResponse
 
 from dicom_node.config.openid import CALLBACK_PATH, LOGIN_PATH, OpenIdSettings
 from dicom_node.web.auth.logins import LoginRefused
-from dicom_node.web.caller import address_of
+from dicom_node.web.caller import address_of, cookie_name
 from dicom_node.web.console import Console, TheConsole
 from dicom_node.web.pages.login import (
     NextPage,
@@ -24,7 +24,7 @@ from dicom_node.web.pages.login import (
     show_form,
     start_session,
 )
-from storage.records import audit
+from storage.records import accounts, audit
 from storage.records.audit import Actor
 
 log = structlog.get_logger()
@@ -47,12 +47,22 @@ def _pending_cookie(state: str) -> str:
     return f"spinecad-login-{state}"
 
 
+def _may_be_someone_else(request: Request, console: Console) -> bool:
+    """Whether this browser's last session has ended. Its user then saw the login page, and may have left."""
+    if ask_again_cookie(request) in request.cookies:
+        return True
+    if not (session := request.cookies.get(cookie_name(request))):
+        return False
+    with console.database.reading() as connection:
+        return accounts.user_with(connection, "session", session) is None
+
+
 @router.get(LOGIN_PATH)
 def go_to_provider(request: Request, console: TheConsole, settings: OpenId, next_page: NextPage) -> Response:
     from dicom_node.web.auth.openid import Provider, ProviderError
 
     try:
-        started = Provider(settings).start_login(ask_again=ask_again_cookie(request) in request.cookies)
+        started = Provider(settings).start_login(ask_again=_may_be_someone_else(request, console))
     except ProviderError as error:
         return show_form(request, console, next_page, _failure(request, console, error))
     response = RedirectResponse(started.url, 303)

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 from dicom_node.config.openid import OpenIdSettings
 from dicom_node.service.check.openid import check_openid
 from dicom_node.web.auth.openid import Provider, ProviderError
+from storage.records import accounts
 from storage.states import Role
 from tests.console import PASSWORD, add_user, log_in, page_on, sign_off, zipped
 from tests.marked_study import CHEST_MM, MarkedStudy
@@ -144,10 +145,13 @@ def test_groups_give_and_take_access_and_a_local_name_is_not_taken_over(node, pa
     )
 
 
-def test_after_a_logout_the_provider_asks_again_and_a_disabled_user_stays_out(
+def test_after_a_session_has_ended_the_provider_asks_again_and_a_disabled_user_stays_out(
     node, page, provider, administrator
 ):
     provider.set_user("bob", ["pacs"])
+    use_hospital_login(page, node, "bob")
+    with node.database.writing() as connection:
+        accounts.revoke_all(connection, "bob", "session")
     use_hospital_login(page, node, "bob")
     page.get_by_role("button", name="Log out").click()
     page.wait_for_url("**/login*")
