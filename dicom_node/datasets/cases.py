@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from dicom_node.datasets import splits
+from dicom_node.datasets.labels.annotation_table import has_coordinates
 from dicom_node.datasets.labels.annotations import CoordinateSystemCheck, ellipsoid
 from dicom_node.datasets.labels.outlines import ScanLabels
 from dicom_node.datasets.labels.sources import LabelSources, find_sources, read_labels
@@ -76,7 +77,7 @@ def find_cases(
     )
     kinds = _table_named(KINDS_STEM, label_files.root) or _table_named(KINDS_STEM, inventory.root)
     vocabulary = read_vocabulary(kinds, problems) if kinds else Vocabulary()
-    no_labels = {Path(path).resolve() for path in (split, kinds) if path}
+    no_labels = {Path(path).resolve() for path in (split, kinds) if path and not has_coordinates(Path(path))}
     label_files.tables = [path for path in label_files.tables if path.resolve() not in no_labels]
     earlier_problems = len(problems)
     sources = find_sources(label_files, inventory.scans, vocabulary, problems)
@@ -97,6 +98,7 @@ def find_cases(
             problems.add(f"{scan.name} has simulated lesions; keep its mask and its scans.json beside it")
     if split is None:
         splits.refuse_unread({*inventory.tables, *inventory.unread} - readable_tables, problems)
+        splits.refuse_among_labels(readable_tables, problems)
     assigned = splits.assign(scans, metadata, None if split is None else Path(split), problems)
 
     coordinate_check, cases = CoordinateSystemCheck(), []

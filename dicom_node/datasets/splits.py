@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from dicom_node.datasets.problems import DatasetError, Problems
@@ -63,6 +64,16 @@ def refuse_unread(files: Iterable[Path], problems: Problems) -> None:
                 f"{path.name} is named like a split, but is not read as one; save it as {FILE_STEM}.csv "
                 "at the top of the cases' folder, give it with --split, or move it away"
             )
+
+
+def refuse_among_labels(tables: Iterable[Path], problems: Problems) -> None:
+    """For a set with no split, whose label tables may have a column that was meant as one."""
+    for path in sorted(tables):
+        with suppress(DatasetError):  # Reading its labels has reported that.
+            table = read_table(path, lambda table: table.column(*_SPLIT_COLUMNS) is not None)
+            column = table.column(*_SPLIT_COLUMNS) if table else None
+            if table and any(_SPLITS.get("".join(words(row.text(column)))) for row in table.rows):
+                problems.add(f"{path.name} has a split among its labels; give it with --split to use that")
 
 
 def _read(

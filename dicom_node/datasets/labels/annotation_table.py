@@ -52,7 +52,7 @@ class AnnotationTable:
 
 def read_annotations(path: Path, vocabulary: Vocabulary, problems: Problems) -> AnnotationTable | None:
     """Read a table, or return None if it has no coordinate columns. Bad rows are added to `problems`."""
-    table = read_table(path, lambda table: _position_axes(_headings(table)) is not None)
+    table = read_table(path, _is_header)
     if table is None:
         return None
     layout = _TableLayout.of(table, vocabulary, path.stem)
@@ -62,6 +62,18 @@ def read_annotations(path: Path, vocabulary: Vocabulary, problems: Problems) -> 
             if not layout.is_units(row):
                 annotations.append(layout.annotation(row))
     return AnnotationTable(path, layout.systems, layout.scan is not None, tuple(annotations))
+
+
+def has_coordinates(path: Path) -> bool:
+    """False for a file that cannot be read as a table."""
+    try:
+        return read_table(path, _is_header) is not None
+    except DatasetError:
+        return False
+
+
+def _is_header(table: Table) -> bool:
+    return _position_axes(_headings(table)) is not None
 
 
 _QUALIFIERS = {

@@ -7,7 +7,17 @@ import pytest
 
 from dicom_node.datasets import find_cases
 from pipeline.scan_facts import ScanFacts
-from tests.dicom_node.datasets.site import LESION, OTHER, holds, painted, refusal, save, save_dicom, save_scan
+from tests.dicom_node.datasets.site import (
+    LESION,
+    LESION_LPS,
+    OTHER,
+    holds,
+    painted,
+    refusal,
+    save,
+    save_dicom,
+    save_scan,
+)
 from tests.shared_ct import SHARED_CT, needs_shared_ct
 
 
@@ -138,6 +148,17 @@ def test_a_split_is_found_in_any_letter_case_and_never_passed_over(two_visits, n
     assert "is named like a split" in refusal(two_visits, unlabelled="lesion-free")
     (two_visits / name).rename(two_visits / "Split.CSV")
     assert [case.split for case in find_cases(two_visits)] == ["train", "train", "test"]
+
+
+def test_a_split_among_the_labels_is_refused_or_read_with_them(tmp_path):
+    for name in ("anna", "ben"):
+        save_scan(tmp_path / f"{name}.nii.gz")
+    x, y, z = LESION_LPS
+    labels = tmp_path / "labels.csv"
+    labels.write_text(f"case,x,y,z,split\nanna,{x},{y},{z},train\nben,,,,test\n")
+    assert "labels.csv has a split among its labels" in refusal(tmp_path)
+    cases = find_cases(tmp_path, split=labels)
+    assert [(case.split, len(case.load().lesions)) for case in cases] == [("train", 1), ("test", 0)]
 
 
 def test_image_files_in_one_folder_are_one_patient(tmp_path):
