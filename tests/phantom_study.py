@@ -26,6 +26,7 @@ REPORTED, CANDIDATE, MISSED = 0.9, 0.2, 0
 class PhantomStudy(MarkedStudy):
     scores = (REPORTED, REPORTED, MISSED)
     """What the next analysis makes of the lesions, from head to feet."""
+    are_diffuse = False
 
     def write(self, slices=slice(None), **attributes):
         """A series of some of the phantom's slices, from feet to head. It is not sent yet."""
@@ -49,7 +50,8 @@ class PhantomStudy(MarkedStudy):
             away_mm = np.abs(points[:, 2, None] - geometry.heights_mm).min(axis=1)
             if score and (away_mm < 0.1).any():
                 outline = Outline.from_indices(np.rint(geometry.to_index(points[away_mm < 0.1])).astype(int))
-                lesions.append(replace(clickable.measured(outline), number=len(lesions) + 1, score=score))
+                lesion = replace(clickable.measured(outline), diffuse=self.are_diffuse)
+                lesions.append(replace(lesion, number=len(lesions) + 1, score=score))
         sections = np.flatnonzero(anatomy.coverage.examined)
         canal_lps_mm = anatomy.grid.geometry.to_lps(np.c_[sections, anatomy.canal_yx[sections]])
         return Findings(

@@ -1,6 +1,7 @@
 """Working the review page in Chromium, as a reader does."""
 
 import math
+from contextlib import contextmanager
 
 from tests.console import add_user, await_slices, log_in
 
@@ -63,12 +64,20 @@ def circle(radius, corners=12):
     return [(radius * math.cos(angle), radius * math.sin(angle)) for angle in angles]
 
 
-def draw_circle(page, plane, radius_pixels, *, above_pixels=0):
+@contextmanager
+def drawing_circle(page, plane, radius_pixels, above_pixels=0):
+    """The button is let go at the end of the block."""
     x, y = middle_of(page, plane)
     first, *others = ((x + across, y - above_pixels + down) for across, down in circle(radius_pixels))
     page.mouse.move(*first)
     page.mouse.down()
     for corner in others:
         page.mouse.move(*corner)
+    yield
     page.mouse.up()
+
+
+def draw_circle(page, plane, radius_pixels, *, above_pixels=0):
+    with drawing_circle(page, plane, radius_pixels, above_pixels):
+        pass
     await_saved(page)

@@ -4,9 +4,9 @@ A review belongs to a study's result, and is reached through any of that result'
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from sqlalchemy import Connection, Row
 
@@ -41,6 +41,10 @@ class StepRequest:
     step_id: str = ""
 
 
+class _Overtaken(Exception):
+    """Another step was stored while this one was being made."""
+
+
 class ReviewActions:
     def __init__(self, settings: Settings, stores: Stores) -> None:
         self._settings, self._stores = settings, stores
@@ -71,9 +75,27 @@ class ReviewActions:
 
     def change(self, request: StepRequest, make: Callable[[Review], MarksChange]) -> Review:
         """Take a step that one of `changes` makes. Slow work is done before the study is locked."""
+        return self._once(request, partial(self._change, make))
+
+    def undo(self, request: StepRequest) -> Review:
+        """Take back the latest step that still stands, unless it is another reader's."""
+        return self._once(request, self._undo)
+
+    def sign_off(self, request: StepRequest) -> Review:
+        return self._once(request, self._sign_off)
+
+    def _once(self, request: StepRequest, take: Callable[[Review, StepRequest], Review]) -> Review:
         review = self.open(request.series_id)
-        if _is_taken(review, request):
+        if request.version == review.version:
+            with suppress(_Overtaken):
+                return take(review, request)
+            review = self.open(request.series_id)
+        # If this very step was the last, only its answer was lost.
+        if request.step_id and review.steps and review.steps[-1].step_id == request.step_id:
             return review
+        raise ReviewError(review.changes_since(request.version))
+
+    def _change(self, make: Callable[[Review], MarksChange], review: Review, request: StepRequest) -> Review:
         change = make(review)
         judged = [number for number, _ in change.marks.verdicts.items() - review.marks.verdicts.items()]
         refuse_repeats(review, change.marks, [*judged, *filter(None, [change.number])])
@@ -86,11 +108,7 @@ class ReviewActions:
                 connection, review, change.marks, step, None if change.marks.encode() == before else before
             )
 
-    def undo(self, request: StepRequest) -> Review:
-        """Take back the latest step that still stands, unless it is another reader's."""
-        review = self.open(request.series_id)
-        if _is_taken(review, request):
-            return review
+    def _undo(self, review: Review, request: StepRequest) -> Review:
         last = review.last_standing
         if last is None or review.row is None:
             raise ReviewError("there is nothing to undo")
@@ -101,10 +119,7 @@ class ReviewActions:
             audit.record(connection, request.actor, "undid a step", request.series_id, last.what)
             return _save(connection, review, marks, _step(review, request, f"undid: {last.what}", last.mark))
 
-    def sign_off(self, request: StepRequest) -> Review:
-        review = self.open(request.series_id)
-        if _is_taken(review, request):
-            return review
+    def _sign_off(self, review: Review, request: StepRequest) -> Review:
         organisation = self._settings.review.organisation or self._settings.ae_title
         with self._locked(review, request) as connection:
             saved = _save(connection, review, review.marks, _step(review, request, "signed off"))
@@ -130,19 +145,9 @@ class ReviewActions:
     def _locked(self, review: Review, request: StepRequest) -> Iterator[Connection]:
         """A transaction with the study locked, in which `review` is still the stored one."""
         with self._stores.database.writing() as connection:
-            if _locked_version(connection, request.series_id) == review.version:
-                yield connection
-                return
-        raise ReviewError(self.open(request.series_id).changes_since(request.version))
-
-
-def _is_taken(review: Review, request: StepRequest) -> bool:
-    """Whether this very step was the last, so that only its answer was lost. Raises if it is out of date."""
-    if request.step_id and review.steps and review.steps[-1].step_id == request.step_id:
-        return True
-    if request.version != review.version:
-        raise ReviewError(review.changes_since(request.version))
-    return False
+            if _locked_version(connection, request.series_id) != review.version:
+                raise _Overtaken
+            yield connection
 
 
 def _rows(connection: Connection, series_id: int) -> tuple[Row, Row, Row | None]:

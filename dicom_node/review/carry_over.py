@@ -23,17 +23,19 @@ def carried_over(earlier: Marks, review: Review, scans: ReviewScans) -> tuple[Ma
     marks, same, kept, lost = review.marks, same_marks(review.document, earlier.document), 0, []
     for old in earlier.outlined.values():
         verdict, level = earlier.verdicts.get(old.number), earlier.levels.get(old.number)
-        if not (verdict or level or earlier.is_drawn(old)):
+        is_drawn = earlier.is_drawn(old)
+        if not (verdict or level or is_drawn):
             continue
         number = same.get(old.number)
         if number is None and verdict is Verdict.REJECTED:
             continue
-        # An accepted lesion that this analysis has missed is kept, as if the reader had added it.
-        is_missed = number is None and verdict is Verdict.ACCEPTED and not old.is_whole_vertebra
-        if is_missed or (number and earlier.is_drawn(old)):
-            marks, number = _with_outline(replace(review, marks=marks), scans, earlier, old, number)
-        elif number and not _is_alike(old, marks.outlined[number]):
+        is_missed = number is None
+        if number and not _is_alike(earlier, old, review.marks.outlined[number]):
             number = None
+        # An accepted lesion that this analysis lacks is kept, as if the reader had added it.
+        stands_alone = verdict is Verdict.ACCEPTED and not old.is_whole_vertebra
+        if (is_drawn and number) or (stands_alone and (is_drawn or is_missed)):
+            marks, number = _with_outline(replace(review, marks=marks), scans, earlier, old, number)
         if number is None:
             lost.append(f"{wording.site(earlier.mark(old.number))} ({verdict or 'no verdict'})")
         else:
@@ -54,10 +56,11 @@ def _notice(carried: list[str], lost: list[str]) -> str:
     return " ".join(["This result has replaced one that was reviewed.", *sentences]) if sentences else ""
 
 
-def _is_alike(old: StudyLesion, new: StudyLesion) -> bool:
-    """Whether a verdict on one outline holds for the other."""
-    small, large = sorted(each.measurements.volume_ml for each in (old, new))
-    return old.diffuse == new.diffuse and large <= ALIKE_RATIO * small
+def _is_alike(earlier: Marks, old: StudyLesion, new: StudyLesion) -> bool:
+    """Whether a reader who has seen a proposal, before and after mending it, has as good as seen `new`."""
+    seen = (earlier.document.proposals[old.number - 1], old)
+    volumes = (sorted(each.measurements.volume_ml for each in (one, new)) for one in seen)
+    return old.diffuse == new.diffuse and any(large <= ALIKE_RATIO * small for small, large in volumes)
 
 
 def _with_outline(

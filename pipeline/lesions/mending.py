@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.spatial import KDTree
 from skimage.measure import points_in_poly
 
 from pipeline.findings import Lesion
@@ -21,6 +22,8 @@ STEP_MM = 1
 LEAST_GROWTH = 0.03
 # Wider than any vertebra, or the sacrum.
 WIDEST_DRAWING_MM = 200
+# A drawing that is further than this, and one slice, from the outline is of another lesion.
+FURTHEST_DRAWING_MM = 10
 # A picture between two voxels blends them, and shows an outline that holds either unless it lies this far
 # from it, in voxels.
 _SHOWN_WITHIN = 0.6
@@ -100,11 +103,22 @@ def redrawn(
             raise NoOutline("the drawing encloses no pixel of the scan: draw a closed line round the lesion")
         if (scan.vertebrae_at(geometry.to_lps(drawn)) < 0).all():
             raise NoOutline("the drawing lies outside the spine that was found")
+        if lesion:
+            _refuse_far(geometry, drawn, before)
     elif not in_slab.any():
         raise NoOutline("there is no outline on this slice to erase")
     elif in_slab.all():
         raise NoOutline("nothing would be left of the outline: reject or remove the mark instead")
     return scan.measured(Outline.from_indices(np.concatenate([before[~in_slab], drawn])), lesion)
+
+
+def _refuse_far(geometry: Geometry, drawn: NDArray[np.intp], outline: NDArray[np.intp]) -> None:
+    away_mm = KDTree(geometry.to_lps(outline)).query(geometry.to_lps(drawn))[0].min()
+    if away_mm > FURTHEST_DRAWING_MM + geometry.spacing_zyx_mm[0]:
+        raise NoOutline(
+            f"the drawing lies {away_mm:.0f} mm from the outline: "
+            "draw the slices between them first, or add it as a lesion of its own"
+        )
 
 
 def _voxels_in(volume: Volume, slab: Slab, polygon_lps_mm: Floats) -> NDArray[np.intp]:

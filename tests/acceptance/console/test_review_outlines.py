@@ -7,6 +7,7 @@ from tests.review_page import (
     click_point,
     column,
     draw_circle,
+    drawing_circle,
     middle_of,
     open_review,
     press,
@@ -120,3 +121,39 @@ def test_a_lesion_is_not_accepted_both_as_added_and_as_a_candidate(node, page, p
     press(page, "a")
     assert "outline the same bone" in page.inner_text("#unsaved")
     assert column(page, "verdict") == ["", "candidate", "accepted", "accepted"]
+
+
+def test_no_drawing_or_queued_step_is_dropped_without_a_word(node, page, phantom):
+    phantom.analysed()
+    open_review(page, node)
+    held = []
+    page.route("**/marks/1/outline", lambda route: held.append(route))
+
+    # The answer to one step, and the slices with its outline, come in the middle of a drawing.
+    press(page, "d")
+    page.keyboard.press("+")
+    with drawing_circle(page, "axial", 80):
+        page.unroute_all()
+        await_saved(page)
+    await_saved(page)
+    assert stored(page)["undo"].startswith("redrew lesion 1")
+
+    # The key erases where its button says, whichever view the pointer has strayed to.
+    page.mouse.move(*middle_of(page, "coronal"))
+    assert "axial" in page.inner_text("#erase")
+    with page.expect_request("**/marks/1/outline") as erasing:
+        press(page, "x")
+    assert erasing.value.post_data_json["how"]["plane"] == "axial"
+
+    # There is nothing more to erase, and the step behind that one goes with it.
+    page.route("**/marks/1/outline", lambda route: held.append(route))
+    page.keyboard.press("x")
+    page.keyboard.press("+")
+    page.keyboard.press("n")
+    await_slices(page)
+    with drawing_circle(page, "axial", 15):
+        pass
+    assert "draw again" in page.inner_text("#message")
+    page.unroute_all()
+    await_saved(page)
+    assert page.is_visible("#unsaved li:has-text('; grow lesion 1')")

@@ -4,7 +4,7 @@ import pytest
 
 from tests.console import await_slices, page_on
 from tests.marked_study import CHEST_MM
-from tests.review_page import await_saved, column, open_review, press, stored
+from tests.review_page import await_saved, column, middle_of, open_review, press, stored
 
 SLICES = "**/review/slice?*"
 
@@ -49,6 +49,18 @@ def test_a_lesion_is_judged_only_once_it_is_drawn(node, page):
     page.keyboard.press("a")
     page.unroute(SLICES)
     page.wait_for_selector("#accept:enabled")  # The slices are asked for again by themselves.
+    assert verdicts(page) == ["accepted", None, None]
+
+
+def test_a_lesion_that_was_dragged_out_of_sight_is_not_judged(page):
+    press(page, "e")
+    x, y = middle_of(page, "axial")
+    page.mouse.move(x, y - 200)
+    page.mouse.down()
+    page.mouse.move(x, y + 250)
+    page.mouse.up()
+    await_slices(page)
+    press(page, "r", "a")
     assert verdicts(page) == ["accepted", None, None]
 
 

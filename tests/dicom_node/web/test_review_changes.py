@@ -1,10 +1,18 @@
 """A reader's outlines and levels, in the signed result and after a new analysis."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pydicom
 import pytest
 
 from dicom_node.datasets.signed import signed_cases
+from dicom_node.results.document.marks import Verdict
+from dicom_node.review import changes
+from dicom_node.review.actions import StepRequest
+from dicom_node.review.errors import ReviewError
+from tests.console import TESTER
 from tests.dicom_node.results.examples import text_of
 from tests.dicom_node.web.test_reviews import change, judge
 from tests.marked_study import ABDOMEN_MM, CHEST_MM, MarkedStudy
@@ -123,3 +131,35 @@ def test_a_verdict_is_not_carried_over_to_an_outline_of_quite_another_size(conso
     assert review["carried_over"].endswith(
         "differs there: T9, left body (accepted); T11, left body (rejected)."
     )
+
+
+def test_a_mended_outline_does_not_hide_a_new_finding_of_quite_another_kind(console, reader, tmp_path):
+    study = PhantomStudy(tmp_path).analysed()
+    judge(reader, 1, "accepted", "rejected")
+    for _ in range(2):
+        step(reader, "POST", "/marks/1/outline", how="shrink")
+    mended = step(reader, "POST", "/marks/2/outline", how="grow")
+    study.are_diffuse = True
+    study.retry(1)
+    study.work()
+    review = reader.get("/api/jobs/1/review").json()
+    assert [(mark["diffuse"], mark["verdict"], mark["mended"]) for mark in review["marks"]] == [
+        (True, None, False),
+        (True, None, False),
+        (False, "accepted", False),
+    ]
+    assert volumes_ml(review)[2] == volumes_ml(mended)[0]
+    assert review["carried_over"].endswith(f"differs there: {mended['marks'][1]['site']} (rejected).")
+
+
+def test_a_step_that_is_sent_again_while_it_is_being_taken_is_not_reported_as_lost(two_series, console):
+    request = StepRequest(TESTER, "Reader^Test", 1, console.reviews.open(1).version, "once")
+    accept = partial(changes.judged, number=1, verdict=Verdict.ACCEPTED)
+
+    def overtaken(review):
+        console.reviews.change(request, accept)
+        return accept(review)
+
+    assert [each.step_id for each in console.reviews.change(request, overtaken).steps] == ["once"]
+    with pytest.raises(ReviewError, match="changed elsewhere"):
+        console.reviews.change(replace(request, step_id="another"), accept)

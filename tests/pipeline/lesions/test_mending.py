@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -99,10 +100,15 @@ def test_a_drawing_starts_a_new_lesion_as_thick_as_its_slab(scan, lesion):
     assert new.measurements.volume_ml == pytest.approx(0.32, rel=0.35)
 
 
-def test_a_drawing_that_gives_no_outline_is_refused(scan, lesion):
+def test_a_drawing_that_gives_no_outline_is_refused(phantom, scan, lesion):
     slab = slab_through(scan, lesion)
     beside, above = (replace(slab, point_lps_mm=slab.point_lps_mm + by) for by in (-55 * Y, 900 * Z))
+    lesions = (scan.measured(each.outline) for each in phantom.lesions)
+    other = slab_through(
+        scan, max(lesions, key=lambda each: math.dist(each.centre_lps_mm, lesion.centre_lps_mm))
+    )
     for reason, mark, on, polygon in [
+        ("mm from the outline", lesion, other, square(other, 3)),
         ("encloses no pixel", lesion, above, square(above, 5)),
         ("encloses no pixel", lesion, slab, [slab.point_lps_mm + 0.3 * X]),
         ("outside the spine", None, beside, square(beside, 3)),

@@ -1,4 +1,5 @@
 // What the wheel, a click and a drag mean on a view.
+import { say } from "../console.js";
 import { difference, distance } from "./geometry.js";
 
 const DRAG_PIXELS = 4;
@@ -25,7 +26,7 @@ export function listenToPointer(view, viewer, tools) {
 
 function press(view, viewer, tools, start) {
   const canvas = start.currentTarget;
-  const { url } = view;
+  const { place } = view;
   const draws = tools.draws && canvas === view.canvas;
   let last = view.pointedAt(start);
   let isDrag = false;
@@ -45,9 +46,10 @@ function press(view, viewer, tools, start) {
   };
   canvas.onpointerup = () => {
     // What is pressed on one slice is not applied to another that has come meanwhile.
-    if (view.url !== url) return;
-    if (!isDrag) tools.clicked(view, last, canvas === view.canvas);
-    else if (view.sketch.length > 2) tools.drawn(view, view.sketch);
+    const isSameSlice = view.place === place;
+    if (!isDrag && isSameSlice) tools.clicked(view, last, canvas === view.canvas);
+    else if (view.sketch.length > 2 && isSameSlice) tools.drawn(view, view.sketch);
+    else if (draws) say("nothing was outlined: try again", "warn");
   };
   canvas.onlostpointercapture = () => {
     canvas.onpointermove = canvas.onpointerup = null;

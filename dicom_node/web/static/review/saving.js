@@ -33,7 +33,7 @@ export class Saving {
     return this.pending.some((step) => step.numbers?.includes(mark.number));
   }
 
-  // `step` has `method`, `path` and `what`, and may have `body`, `job`, and a `verdict` on the marks `numbers`.
+  // `step` has `method`, `path` and `what`, and may have `body`, `job`, `isOutline`, and a `verdict` on the marks `numbers`.
   // Resolves to whether it was saved.
   take(step) {
     return new Promise((done) => {
@@ -72,7 +72,8 @@ export class Saving {
     }
     const lost = this.pending.splice(0);
     const isClash = this.isOutdated || this.review.version !== before.version;
-    if (isClash || lost.some((step) => step.verdict)) this.refusals.push({ lost: lost.map((step) => step.what), why });
+    // A passing message will do only for a single outline that could not be made, as the reader is watching for it.
+    if (isClash || lost.length > 1 || !lost[0].isOutline) this.refusals.push({ lost: lost.map((step) => step.what), why });
     else say(why, "bad", 10000);
     for (const step of lost) step.done(false);
   }

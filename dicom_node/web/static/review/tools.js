@@ -13,7 +13,7 @@ export class Tools {
     Object.assign(this, { saving, marks, viewer, select });
     for (const tool of TOOLS) $(tool).onclick = () => this.choose(this.chosen === tool ? "" : tool);
     for (const how of ["grow", "shrink"]) $(how).onclick = () => this.#mend(how, how);
-    $("erase").onclick = () => this.drawn(viewer.pointedAt, []);
+    $("erase").onclick = () => this.#erase(viewer.active);
     $("remove").onclick = () => this.#remove();
     $("undo").onclick = () => this.#undo();
     $("new-level").form.onsubmit = (event) => {
@@ -62,7 +62,7 @@ export class Tools {
     const numbers = view.marksAt(point);
     const under = marks.shown.filter((mark) => numbers.includes(mark.number));
     const standing = under.find((mark) => marks.kindOf(mark) !== "rejected");
-    if (this.chosen === "add" && isOnScan && !standing) return this.#add(view, { point_lps_mm: rounded(view.inPatient(point)) });
+    if (this.chosen === "add" && isOnScan && !standing) return this.#add({ point_lps_mm: rounded(view.inPatient(point)) });
     if (this.chosen !== "redraw" && under.length) {
       marks.selectedNumber = (standing ?? under[0]).number;
       this.choose("");
@@ -72,16 +72,22 @@ export class Tools {
   }
 
   drawn(view, points) {
-    if (!view.isCurrent) return say("wait for the slice, and draw again", "warn");
     const polygon = points.map((point) => rounded(view.inPatient(point)));
     const drawing = { plane: view.plane, point_lps_mm: view.slice.centre_lps_mm, polygon_lps_mm: polygon, scroll_step_mm: this.viewer.scrollStepMm };
-    if (this.chosen === "add") this.#add(view, { drawing });
+    if (this.chosen === "add") this.#add({ drawing });
     else if (this.chosen === "redraw") this.#mend(drawing, "redraw");
   }
 
-  async #add(view, body) {
-    if (this.saving.isBusy || !view.isCurrent) return;
-    if (!(await this.saving.take({ method: "POST", job: this.viewer.job, path: "/marks", body, what: "add a lesion" }))) return;
+  #erase(view) {
+    if (this.chosen !== "redraw") return;
+    if (view.isCurrent) this.drawn(view, []);
+    else say("nothing was erased, as the slice was not on screen yet", "warn");
+  }
+
+  async #add(body) {
+    // The second click of a double click needs no answer.
+    if (this.saving.isBusy) return body.drawing && say("the last step was still being saved: draw again", "warn");
+    if (!(await this.saving.take({ method: "POST", job: this.viewer.job, path: "/marks", body, isOutline: true, what: "add a lesion" }))) return;
     this.choose("");
     this.#goToChanged();
     // A drawing is one slice of a lesion, so the reader goes on with the next.
@@ -90,7 +96,7 @@ export class Tools {
 
   #mend(how, verb) {
     const mark = this.marks.selected;
-    this.saving.take({ method: "POST", path: `/marks/${mark.number}/outline`, body: { how }, what: `${verb} ${nameOf(mark)}` });
+    this.saving.take({ method: "POST", path: `/marks/${mark.number}/outline`, body: { how }, isOutline: true, what: `${verb} ${nameOf(mark)}` });
   }
 
   // An added lesion goes. Any other mark stays, and loses its verdict.

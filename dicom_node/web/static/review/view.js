@@ -1,6 +1,6 @@
 // One plane. It fetches and draws the slices that the node renders, and maps the pointer to millimetres.
 import { api, capitalised } from "../console.js";
-import { difference, dot, moved } from "./geometry.js";
+import { difference, distance, dot, moved } from "./geometry.js";
 import { RETRY_MS } from "./saving.js";
 
 // The crosshair leaves this much free around its middle, so that it hides no lesion.
@@ -40,6 +40,19 @@ export class View {
   // Whether it shows the slice that is wanted, and not an earlier one.
   get isCurrent() {
     return Boolean(this.slice) && this.url === this.viewer.sliceUrl(this.plane);
+  }
+
+  // Which part of the patient it shows. Another window, or other outlines, leave that the same.
+  get place() {
+    return this.slice && [this.viewer.job, this.slice.centre_lps_mm, this.slice.size_mm].join();
+  }
+
+  // Whether a mark's middle is within the picture, and the slice passes through the mark.
+  shows(mark) {
+    const middle = this.#inPlane(mark.centre_lps_mm);
+    const isWithin = [this.canvas.clientWidth, this.canvas.clientHeight].every((side, axis) => Math.abs(middle[axis]) * this.pixelsPerMm < side / 2);
+    // A lesion of a pixel or two may have no outline when zoomed out.
+    return isWithin && (mark.number in this.slice.outlines || distance(this.inPatient(middle), mark.centre_lps_mm) < 1);
   }
 
   get pixelsPerMm() {

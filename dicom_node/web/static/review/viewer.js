@@ -1,6 +1,6 @@
 // The pictures of one series: the overview, and three planes that cross at one point, the cursor.
 import { $, api, isPressed } from "../console.js";
-import { difference, distance, dot, moved, rounded } from "./geometry.js";
+import { difference, dot, moved, rounded } from "./geometry.js";
 import { centreOn } from "./marks.js";
 import { Overview } from "./overview.js";
 import { RETRY_MS, pathOf } from "./saving.js";
@@ -29,7 +29,7 @@ export class Viewer {
   // `on` handles select(mark) and changed().
   constructor(marks, on) {
     Object.assign(this, { marks, on, views: ["axial", "sagittal", "coronal"].map((plane) => new View(plane, this)) });
-    // The view that was last scrolled or pressed.
+    // The view that was last scrolled, pressed or enlarged.
     this.active = this.views[0];
   }
 
@@ -43,10 +43,7 @@ export class Viewer {
 
   // Whether the reader can see a mark as it now is, on the series on which it was measured.
   shows(mark) {
-    if (mark?.job !== this.job || !this.#isSettled || !this.views.every((view) => view.slice)) return false;
-    // A lesion of a pixel or two may have no outline when zoomed out.
-    const isCrossed = distance(this.cursor, mark.centre_lps_mm) < 1;
-    return isCrossed || this.views.some((view) => view.canvas.clientWidth && view.slice.outlines[mark.number]);
+    return this.#isSettled && mark?.job === this.job && this.views.some((view) => view.shows(mark));
   }
 
   viewChanged() {
@@ -168,6 +165,7 @@ export class Viewer {
     const { dataset } = document.querySelector("main");
     if (dataset.enlarged) delete dataset.enlarged;
     else dataset.enlarged = view.plane;
+    this.activate(view);
     this.show();
   }
 
