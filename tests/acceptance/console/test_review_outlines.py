@@ -157,3 +157,5 @@ def test_no_drawing_or_queued_step_is_dropped_without_a_word(node, page, phantom
     page.unroute_all()
     await_saved(page)
     assert page.is_visible("#unsaved li:has-text('; grow lesion 1')")
+    press(page, "u")
+    assert page.is_hidden("#message")

@@ -36,6 +36,8 @@ export class Saving {
   // `step` has `method`, `path` and `what`, and may have `body`, `job`, `isOutline`, and a `verdict` on the marks `numbers`.
   // Resolves to whether it was saved.
   take(step) {
+    // What was said of an earlier step would be taken to be about this one.
+    say("");
     return new Promise((done) => {
       const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
       if (this.pending.push({ ...step, id, done }) === 1) this.#sendAll();

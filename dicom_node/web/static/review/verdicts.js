@@ -48,7 +48,6 @@ export class Verdicts {
   }
 
   #take(path, verdict, marks, name) {
-    say("");
     const numbers = marks.map((mark) => mark.number);
     this.saving.take({ method: "PUT", path, body: { verdict }, verdict, numbers, what: `${VERBS[verdict]} ${name}` });
   }
