@@ -33,10 +33,11 @@ def backup(
 ) -> None:
     """Copy the database, the images and the results as they are at one moment. The node can keep running."""
     from dicom_node.service.maintenance.backup import back_up
+    from storage.records.events import counted
 
     with _stores(config, data) as stores:
         copied = back_up(stores, folder, command_line_actor())
-    typer.echo(f"Backed up to {folder}: the database, and {copied.files:,} new files.")
+    typer.echo(f"Backed up to {folder}: the database, and {counted(copied.files, 'new file')}.")
     _fail_if_unsound(copied, "`spinecad check --verify` says what to do")
 
 
@@ -46,16 +47,18 @@ def restore(
     config: ConfigFile = None,
     data: DataFolder = None,
 ) -> None:
-    """Put a backup into a new data folder or an empty database. Start the node afterwards."""
+    """Put a backup into a new data folder, and any empty database and bucket. Start the node afterwards."""
     from dicom_node.service.maintenance import backup
+    from storage.records.events import counted
 
     with _stores(config, data, may_be_new=True) as stores:
         copied = backup.restore(stores, folder, command_line_actor())
-    typer.echo(f"Restored the database, and {copied.files:,} files.")
+    typer.echo(f"Restored the database, and {counted(copied.files, 'file')}.")
     if copied.unfinished_studies:
         typer.echo(
-            f"{copied.unfinished_studies:,} studies were unfinished. Their results are kept back, "
-            "as later ones may have been sent: once the node has run, see `spinecad jobs --state refused`."
+            f"The results of {counted(copied.unfinished_studies, 'unfinished study', 'unfinished studies')} "
+            "are kept back, as later ones may have been sent: "
+            "once the node has run, see `spinecad jobs --state refused`."
         )
     _fail_if_unsound(copied, "Run `spinecad check --verify`")
 
@@ -108,7 +111,8 @@ def _show(held: "Holdings") -> None:
     for whose, count in sorted(counts.items()):
         typer.echo(f"{count:>6,} objects {whose}")
     if held.audit_entries:
-        typer.echo(f"{held.audit_entries:>6,} audit entries name this ID")
+        entries = "entry names" if held.audit_entries == 1 else "entries name"
+        typer.echo(f"{held.audit_entries:>6,} audit {entries} this ID")
     for issuer in held.other_issuers:
         typer.echo(f"Kept: the images that have this ID under the issuer {issuer!r}.")
 

@@ -15,8 +15,8 @@ class Event:
     detail: str
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def record(connection: Connection, series_id: int, kind: str, detail: str = "") -> None:

@@ -12,6 +12,7 @@ from storage.database import Database
 from storage.files import trash
 from storage.queues.workers import live_workers
 from storage.records import nodes, studies
+from storage.records.events import counted
 from storage.states import State
 
 _MOST_FAULTS = 20
@@ -21,7 +22,9 @@ def check_database(database: Database, connection: Connection, ours: SharedSetti
     counts, workers = worklist.count_by_state(connection), len(live_workers(connection))
     url = database.file or database.url.set(query={})
     yield CheckResult(
-        Grade.OK, "database", f"{url}; {sum(counts.values()):,} jobs; {workers} workers running"
+        Grade.OK,
+        "database",
+        f"{url}; {counted(sum(counts.values()), 'job')}; {counted(workers, 'worker')} running",
     )
     for node in nodes.all_nodes(connection):
         if node.silent_s < WATCH_S and (differences := ours.differences(node.settings)):
@@ -37,9 +40,8 @@ def check_database(database: Database, connection: Connection, ours: SharedSetti
                 Grade.NOTE, "queue", f"{counts[state]} {state}: see `spinecad jobs --state {state}`"
             )
     for destination, (count, age_s) in worklist.waiting_deliveries(connection).items():
-        yield CheckResult(
-            Grade.NOTE, "queue", f"{count} results wait for {destination}, the oldest {age_s / 60:.0f} min"
-        )
+        waiting = f"{counted(count, 'result waits', 'results wait')} for {destination}"
+        yield CheckResult(Grade.NOTE, "queue", f"{waiting}, the oldest {age_s / 60:.0f} min")
     for refusal in trash.describe_refusals(connection):
         yield CheckResult(Grade.FAILED, "trash", refusal)
     for series_id, fault in studies.faults(connection, _MOST_FAULTS).items():

@@ -27,13 +27,15 @@ from dicom_node.service.maintenance import Refused
 from storage import snapshots
 from storage.database import Database, sqlite_url
 from storage.files.inbox import Inbox
-from storage.files.store import FileStore, FolderStore, make_private_folder, sha256_of, sync
+from storage.files.store import FileStore, FolderStore, NotDeleted, make_private_folder, sha256_of, sync
 from storage.records import audit, nodes, results, stored_files
 from storage.records.audit import Actor
 from storage.schema import REVISION
 
 _README, _DATABASE, _STORE, _INBOX, _NEW = "README.txt", "database.sqlite", "store", "unindexed", "new"
 _README_TEXT = "A backup of a spinecad node. It holds patient data. To use it: spinecad restore THIS_FOLDER\n"
+_RESTORING = "restoring"
+"""An empty file in a store whose restore is unfinished, and so may be begun again."""
 _FILES_AT_ONCE = 32
 _MOST_PASSES = 5
 
@@ -53,7 +55,8 @@ def back_up(stores: Stores, folder: Path, actor: Actor) -> Copied:
     """Make a backup, or bring one up to date. If this is cut short, the earlier one is still whole."""
     if stores.database.revision() != REVISION:
         raise Refused(
-            "the database is of another version of spinecad. Stop the node, and copy its data folder"
+            "the database is of another version of spinecad. Stop the node, and copy its data folder, "
+            "and any PostgreSQL database and S3 bucket"
         )
     with _opened_for_backup(folder, stores.inbox.folder.parent):
         new, copied = folder / _NEW, Copied()
@@ -79,7 +82,7 @@ def back_up(stores: Stores, folder: Path, actor: Actor) -> Copied:
 
 
 def restore(stores: Stores, folder: Path, actor: Actor) -> Copied:
-    """Put a backup into an empty database and its store. The database is filled last, all at once."""
+    """Put a backup into an empty database and an empty store. The database is filled last, all at once."""
     if not (folder / _DATABASE).is_file():
         raise Refused(f"{folder} holds no finished backup")
     stores.database.migrate()
@@ -87,6 +90,7 @@ def restore(stores: Stores, folder: Path, actor: Actor) -> Copied:
     copied = Copied()
     with TemporaryDirectory(dir=stores.scratch) as name:
         scratch = Path(name)
+        _claim_empty_store(stores.files, scratch)
         inbox = Inbox(scratch / _INBOX, 0)
         _copy_into(scratch, {_DATABASE: folder / _DATABASE})
         _copy_into(inbox.folder, _files_in(folder / _INBOX))
@@ -109,7 +113,18 @@ def restore(stores: Stores, folder: Path, actor: Actor) -> Copied:
             _require_unused(stores.database)
             with snapshot.reading() as source, stores.database.writing() as target:
                 snapshots.copy_rows(source, target)
+    with suppress(NotDeleted):
+        stores.files.delete([_RESTORING])
     return copied
+
+
+def _claim_empty_store(store: FileStore, scratch: Path) -> None:
+    """No row would name a file from after the backup, so neither retention nor `erase` would delete it."""
+    keys = store.keys_in("")
+    if keys and _RESTORING not in keys:
+        raise Refused("the store is not empty. Restore into a new data folder, and with S3 a new `s3.url`")
+    (scratch / _RESTORING).touch(0o600)
+    store.put({_RESTORING: scratch / _RESTORING})
 
 
 def _require_unused(database: Database) -> None:

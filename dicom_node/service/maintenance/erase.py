@@ -21,6 +21,7 @@ from storage.files import trash
 from storage.files.inbox_entries import LossNote, parse_entry
 from storage.records import audit, audit_erasure
 from storage.records.audit import Actor
+from storage.records.events import counted
 from storage.records.studies import StudyTags
 
 BUILD_WAIT_S = 120.0
@@ -50,11 +51,13 @@ class Report:
 
     @property
     def counts(self) -> str:
-        counts = f"{self.objects:,} objects and {self.results:,} results in {self.studies:,} studies"
+        counts = f"{counted(self.objects, 'object')} and {counted(self.results, 'result')}"
+        counts += f" in {counted(self.studies, 'study', 'studies')}"
         if self.requests:
-            counts += f", and {self.requests:,} requests to archives"
+            counts += f", and {counted(self.requests, 'request')} to archives"
         if self.audit_entries:
-            counts += f", and the patient's details in {self.audit_entries:,} audit entries"
+            entries = counted(self.audit_entries, "audit entry", "audit entries")
+            counts += f", and the patient's details in {entries}"
         return counts
 
 

@@ -75,7 +75,7 @@ def test_a_restore_sends_no_result_of_unfinished_work_until_it_is_asked_for(new_
     assert site.run("backup", folder).exit_code == 0
 
     new = new_site("new")
-    assert "4 studies were unfinished" in new.run("restore", folder).stdout
+    assert "4 unfinished studies" in new.run("restore", folder).stdout
     assert "session" not in {row.kind for row in table(new.database, "credentials")}
     new.send(continued.files[6:])
     (sent,) = new.finish()
@@ -95,7 +95,7 @@ def test_a_finished_study_counts_as_unfinished_while_its_prior_is_to_come(new_si
         connection.execute(update(schema.studies).values(seeks_prior=True))
         fetches.enqueue_prior(connection, "pacs", "1.2", PATIENT["PatientID"], 0)
     site.run("backup", folder)
-    assert "1 studies were unfinished" in new_site("new").run("restore", folder).stdout
+    assert "1 unfinished study" in new_site("new").run("restore", folder).stdout
 
 
 def test_a_backup_is_brought_up_to_date_and_never_takes_in_damage(site, tmp_path, folder):
@@ -146,6 +146,28 @@ def test_a_backup_that_is_cut_short_leaves_the_earlier_one_whole(new_site, site,
     assert site.run("backup", folder).exit_code == 1
     new = new_site("new")
     assert new.run("restore", folder).exit_code == 0 and new.stored() == stored
+
+
+def test_a_store_that_has_outlived_its_database_is_not_restored_into(new_site, either_site, tmp_path, folder):
+    assert new_site("empty").run("backup", folder).exit_code == 0
+    either_site.stores.files.put({"images/1/later.dcm": tiny_series(tmp_path / "ct").files[0]})
+    refused = either_site.run("restore", folder)
+    assert refused.exit_code == 2 and "the store is not empty" in refused.output
+    assert list(either_site.stored()) == ["images/1/later.dcm"]
+
+
+def test_a_restore_that_is_cut_short_can_be_run_again(new_site, site, tmp_path, folder, monkeypatch):
+    site.send(tiny_series(tmp_path / "ct").files)
+    site.run("backup", folder)
+    new = new_site("new")
+
+    def disk_full(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(backup.snapshots, "copy_rows", disk_full)
+        assert new.run("restore", folder).exit_code == 1 and site.stored().keys() <= new.stored().keys()
+    assert new.run("restore", folder).exit_code == 0 and new.stored() == site.stored()
 
 
 def test_only_an_empty_folder_or_a_backup_is_written_to_and_only_a_backup_is_restored(site, tmp_path):

@@ -146,8 +146,8 @@ def test_the_audit_trail_forgets_a_patient_whose_images_retention_has_deleted(si
         for job in (1, 2):
             audit.record(connection, audit.Actor("ann", "::1"), "looked at a job", job)
         connection.execute(schema.studies.delete())
-    assert "1 audit entries name this ID" in site.run("erase", "--patient", ID, "--dry-run").stdout
-    assert "details in 1 audit entries" in site.run("erase", "--patient", ID).stdout
+    assert "1 audit entry names this ID" in site.run("erase", "--patient", ID, "--dry-run").stdout
+    assert "details in 1 audit entry." in site.run("erase", "--patient", ID).stdout
     trail = table(site.database, "audit")
     assert [(row.action, row.patient_id, bool(row.study_uid)) for row in trail] == [
         ("looked at a job", "", True),
