@@ -1,4 +1,4 @@
-"""The node's reference pages say what the code does."""
+"""The node's reference pages say what the code does, and the manual's links resolve."""
 
 import json
 import re
@@ -104,3 +104,14 @@ def test_every_state_and_metric_is_documented(tmp_path):
     stores.database.migrate()
     for name in (*State, *(metric.name for metric in NodeCollector(Settings(), stores, []).collect())):
         assert re.search(f"`{name}(_total)?`", page("operations.md")), name
+
+
+def test_every_link_in_the_manual_leads_to_a_file_and_a_heading():
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", path.read_text()), re.MULTILINE)
+        return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for source in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text()):
+            target = source.parent / name if name else source
+            assert target.exists() and (not anchor or anchor in anchors(target)), (source.name, name, anchor)
