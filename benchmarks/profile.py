@@ -1,4 +1,4 @@
-"""Where a warm worker's time and memory go, and where the time to receive an image goes.
+"""Where a warm worker's time and memory go, and the time of a cold start and of receiving an image.
 
 Times are processor time, which other work on the machine disturbs less than it does the clock.
 """
@@ -13,8 +13,9 @@ from benchmarks.inputs import HELD_OUT, Inputs, InputScan, add_input_arguments, 
 from benchmarks.markdown import print_heading, print_row
 from benchmarks.node_reception import PDU_BYTES
 from benchmarks.node_traffic import default_node, images_per_second, new_study
-from benchmarks.timing import new_process, peak_gb
+from benchmarks.timing import new_process, peak_gb, python
 from benchmarks.warm_worker import Job, do_job
+from dicom_node.runtime.process_settings import stop_threads_spinning
 from tests.peers.dcmtk import NO_DELAY
 from tests.peers.network import private_network
 from tests.peers.orthanc import Orthanc
@@ -27,6 +28,7 @@ STEPS = {
     "Outlines and measurements": ("outlines", "vertebrae"),
     "Objects": ("objects",),
 }
+IMPORTS = {"All that an analysis needs": "dicom_node.cohort.preload", "torch alone": "torch"}
 ASSOCIATIONS = 4
 
 
@@ -58,6 +60,18 @@ def _in_new_worker(small: InputScan, scan: InputScan) -> tuple[Job, float]:
         return worker.submit(do_job, scan.files).result(), warm_gb
 
 
+def print_imports() -> None:
+    def import_seconds(module: str) -> float:
+        before = _cpu_seconds([])[0]
+        python("-c", f"import gc, os; gc.disable(); import {module}; os._exit(0)")
+        return _cpu_seconds([])[0] - before
+
+    # The first of two may have to compile.
+    seconds = [min(import_seconds(module) for _ in range(2)) for module in IMPORTS.values()]
+    print_heading("Importing", *IMPORTS)
+    print_row("Seconds, all serial", *(f"{each:.2f}" for each in seconds))
+
+
 def print_reception(inputs: Inputs) -> None:
     scan, folder = inputs.usual(), inputs.new_folder()
     with (
@@ -76,7 +90,7 @@ def print_reception(inputs: Inputs) -> None:
             images_per_second(port, files, ASSOCIATIONS, NO_DELAY)
             node.wait_for(lambda: not any((node.data / "inbox").glob("*.dcm")))
         used = [after - start for start, after in zip(before, _cpu_seconds(processes), strict=True)]
-    used[-1] /= 2  # It has sent each image twice.
+    used[-1] /= 2  # storescu has sent each image twice.
     print_heading("Reception", "Receiver", "Coordinator", "Orthanc", "`storescu`")
     print_row("ms for an image", *(f"{1000 * seconds / len(files):.1f}" for seconds in used))
 
@@ -88,8 +102,10 @@ def _cpu_seconds(processes: Sequence[psutil.Process]) -> list[float]:
 
 
 if __name__ == "__main__":
+    stop_threads_spinning()
     parser = argparse.ArgumentParser(prog="python -m benchmarks.profile", description=__doc__)
     add_input_arguments(parser)
     with inputs_of(parser.parse_args()) as given:
         print_analysis(given)
+        print_imports()
         print_reception(given)

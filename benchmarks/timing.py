@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -42,12 +43,16 @@ def peak_gb() -> float:
 
 
 def spinecad(*arguments: object) -> None:
-    """Run the command as a user would, with compiled modules kept as an installation keeps them."""
+    python("-m", "dicom_node", *arguments)
+
+
+def python(*arguments: object) -> None:
+    """Run a new interpreter, with compiled modules kept as an installation keeps them."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    command = [sys.executable, "-m", "dicom_node", *map(str, arguments)]
+    command = [sys.executable, *map(str, arguments)]
     run = subprocess.run(command, env=environment, capture_output=True, text=True)
     if run.returncode:
-        raise RuntimeError(f"spinecad {arguments[0]} failed:\n{run.stderr}")
+        raise RuntimeError(f"{shlex.join(command)} failed:\n{run.stderr}")
 
 
 @contextmanager
