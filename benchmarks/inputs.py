@@ -145,7 +145,7 @@ def _expand(paths: list[Path], folder: Path, added_hu: dict[str, np.ndarray] | N
 
 def _change(paths: list[Path], change: Callable[[Volume], Volume], folder: Path) -> None:
     scan = read_scan(paths)
-    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
+    uids = [each.header.sop_instance_uid for each in scan.source.slices]
     _expand(paths, folder, dict(zip(uids, change(scan.volume).hu - scan.volume.hu, strict=True)))
 
 

@@ -56,6 +56,7 @@ def detect(volume: Volume, begin: Callable[[str], None] = lambda stage: None) ->
     column = grow_spine(volume)  # 1. Spine
     spine = refine_spine(column)  # 2. Canal
     anatomy = describe_spine(volume, spine)
+    del column, spine  # Their images would stay in memory through the stages that need most.
     begin("subsegments")
     density = measure_density(anatomy)
     pieces = split_sections(density)  # 3. Sub-segments

@@ -10,6 +10,7 @@ from pydicom import Dataset, FileMetaDataset, uid
 from dicom_node.cohort.input_scan import InputScan
 from dicom_node.datasets.problems import DatasetError
 from dicom_node.datasets.scans.image_file import read_image, read_image_header, states_no_orientation
+from dicom_node.reading.headers.from_dataset import summarise
 from dicom_node.reading.limits import GIB, MAX_VOLUME_BYTES
 from dicom_node.reading.scan import NoScan, Scan
 from dicom_node.reading.source import Source, SourceSlice
@@ -66,4 +67,5 @@ def _stand_in_source(path: Path, slices: int) -> Source:
     dataset.SOPClassUID, dataset.PatientID = uid.CTImageStorage, _STAND_IN_PATIENT
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
         setattr(dataset, keyword, uid_from(keyword, ascii(path.resolve())))
-    return Source(dataset, (SourceSlice(dataset, None, (1.0, 0.0)),) * slices)
+    header = summarise(dataset, uid.ExplicitVRLittleEndian, name=path.name)
+    return Source(dataset, (SourceSlice(header, None, (1.0, 0.0)),) * slices)

@@ -158,15 +158,12 @@ def _drop_slices(indices: Sequence[int], hu: Hounsfield, stack: Stack) -> tuple[
 
 
 def _source(stack: Stack, files: Mapping[int, DicomFile]) -> Source:
-    datasets = {
-        instance: files[instance].dataset() for instance in {slice_.instance for slice_ in stack.slices}
-    }
     slices = tuple(
         SourceSlice(
-            datasets[slice_.instance],
+            slice_.header,
             None if slice_.header.sop_class_uid == uid.CTImageStorage else slice_.frame_index + 1,
             (slice_.frame.slope or 1.0, slice_.frame.intercept or 0.0),
         )
         for slice_ in stack.slices
     )
-    return Source(slices[0].dataset, slices)
+    return Source(files[stack.slices[0].instance].dataset(), slices)

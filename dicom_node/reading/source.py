@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from pydicom import Dataset
 
+from dicom_node.reading.headers.header import Header
+
 
 @dataclass(frozen=True, eq=False)
 class SourceSlice:
-    dataset: Dataset
-    """The instance as received, unvalidated and without pixels. Frames of one instance share it."""
+    header: Header
+    """Frames of one instance share it."""
     frame_number: int | None
     """Counted from 1 in an Enhanced or Legacy Converted instance; None in a single-frame one."""
     rescale: tuple[float, float]
@@ -18,8 +20,8 @@ class SourceSlice:
 @dataclass(frozen=True, eq=False)
 class Source:
     dataset: Dataset
-    """One instance of the series, which supplies the patient, study and series attributes."""
+    """One instance as received, unvalidated and without pixels. It supplies patient, study and series."""
     slices: tuple[SourceSlice, ...] = ()
     """One for each slice of the volume, in the volume's order; empty when no volume could be read."""
-    others: tuple[Dataset, ...] = ()
+    others: tuple[Header, ...] = ()
     """Where there is no volume: the other instances of the series, so that its result can list them all."""

@@ -64,7 +64,7 @@ def stored_source(stores: Stores, job_input: JobInput, *, from_index: bool) -> S
     checksums = {} if from_index else {row.file: row.sha256}
     with fetch_intact(stores.files, checksums, unreadable_is_lost=True) as paths:
         first = open_file(paths[row.file]).dataset() if paths else _dataset_from(row)
-    return Source(first, others=tuple(map(_dataset_from, others)))
+    return Source(first, others=tuple(Header.model_validate(each.header) for each in others))
 
 
 def _dataset_from(instance: Row) -> Dataset:

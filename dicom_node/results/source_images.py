@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from pydicom import Dataset
 
-from dicom_node.reading.formats import is_lossy
-from dicom_node.reading.headers.attributes import Attributes
 from dicom_node.reading.headers.character_set import attributes_of
+from dicom_node.reading.headers.header import Header
 from dicom_node.reading.source import Source
 from dicom_node.results.elements import item_of
 from pipeline.imaging.volume import Volume
@@ -20,9 +19,9 @@ class ImageReference:
 
     sop_class_uid: str
     sop_instance_uid: str
-    frame_number: int | None
-    instance_number: int | None
-    lossy: bool
+    frame_number: int | None = None
+    instance_number: int | None = None
+    lossy: bool = False
 
     def reference(self, *, whole_object: bool = False) -> Dataset:
         """Make an item for a Referenced Image Sequence or a similar sequence."""
@@ -43,8 +42,9 @@ class SourceImages:
         self.header = attributes_of(source.dataset)
         self.series_uid = self.header.text("SeriesInstanceUID")
         self.series_number = self.header.integer("SeriesNumber")
-        self._slices = [_image(each.dataset, each.frame_number) for each in source.slices]
-        images = self._slices or [_image(each, None) for each in (source.dataset, *source.others)]
+        self._slices = [_image(each.header, each.frame_number) for each in source.slices]
+        own = ImageReference(self.header.text("SOPClassUID"), self.header.text("SOPInstanceUID"))
+        images = self._slices or [own, *map(_image, source.others)]
         self.objects = list({image.sop_instance_uid: image for image in images}.values())
         """One reference for each source instance, however many frames it has."""
 
@@ -86,12 +86,6 @@ class SourceImages:
         return "z", [round(z) for z in self.volume.geometry.positions_lps_mm[:, 2].tolist()]
 
 
-def _image(dataset: Dataset, frame_number: int | None) -> ImageReference:
-    values = Attributes([dataset.file_meta, dataset], ["ascii"])
-    return ImageReference(
-        values.text("SOPClassUID"),
-        values.text("SOPInstanceUID"),
-        frame_number,
-        values.integer("InstanceNumber"),
-        is_lossy(values.text("TransferSyntaxUID"), values.text("LossyImageCompression")),
-    )
+def _image(header: Header, frame_number: int | None = None) -> ImageReference:
+    uids = header.sop_class_uid, header.sop_instance_uid
+    return ImageReference(*uids, frame_number, header.instance_number, header.lossy)

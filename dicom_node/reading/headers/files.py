@@ -52,7 +52,10 @@ class DicomFile:
 
     def dataset(self) -> Dataset:
         """Every attribute that comes before the pixels."""
-        return self.cached_dataset if self.cached_dataset is not None else open_file(self.path).dataset()
+        if self.cached_dataset is not None:
+            return self.cached_dataset
+        with self.path.open("rb") as stream:
+            return _parse(stream, self.path.name)[2]
 
     def without_dataset(self) -> "DicomFile":
         """A copy that parses its dataset again on demand, and so takes a twentieth of the memory."""
@@ -65,7 +68,9 @@ def open_file(path: Path) -> DicomFile:
     An OSError says nothing about the content and may be temporary, so it is raised as it is.
     """
     with path.open("rb") as stream:
-        return DicomFile(path, *_parse(stream, path.name))
+        header, location, dataset = _parse(stream, path.name)
+    # A series needs the dataset of only one of its images, and that of a single slice is soon parsed again.
+    return DicomFile(path, header, location, None if len(header.frames) == 1 else dataset)
 
 
 def read_header(

@@ -53,7 +53,7 @@ def test_each_slice_has_the_values_and_the_place_that_itk_gives_it(folder):
     scan = read_scan(paths.values())
     assert (len(scan.volume.hu), scan.notes) == (len(paths), ())
     for index in range(0, len(paths), 4):
-        path = paths[scan.source.slices[index].dataset.SOPInstanceUID]
+        path = paths[scan.source.slices[index].header.sop_instance_uid]
         np.testing.assert_array_equal(scan.volume.hu[index], hu_by_itk(path))
         expected = sitk.ReadImage(path).TransformIndexToPhysicalPoint((100, 400, 0))
         np.testing.assert_allclose(scan.volume.geometry.to_lps((index, 400, 100)), expected, atol=1e-3)
@@ -68,5 +68,5 @@ def test_a_lost_intercept_is_noticed_and_a_tight_view_of_dense_bone_is_not_taken
 
 def test_of_two_phases_one_is_taken_and_named():
     scan = read_scan((ODD / "two-phases").iterdir())
-    assert [each.dataset.AcquisitionNumber for each in scan.source.slices] == [1] * 28
+    assert [each.header.frames[0].acquisition_number for each in scan.source.slices] == [1] * 28
     assert "acquisition 1, images 27 to 54" in scan.notes[0]

@@ -58,7 +58,7 @@ def test_slices_are_ordered_by_position_alone(tmp_path, spacing, numbering):
     scan = read_scan(save(shuffled(datasets), tmp_path))
     assert_same(scan.volume, volume)
     assert (scan.notes, scan.left_out, scan.volume.geometry.gap_after.any()) == ((), (), False)
-    assert [each.dataset.SOPInstanceUID for each in scan.source.slices] == [
+    assert [each.header.sop_instance_uid for each in scan.source.slices] == [
         d.SOPInstanceUID for d in datasets
     ]
     assert {each.frame_number for each in scan.source.slices} == {None}

@@ -15,7 +15,7 @@ from tests.peers.dcmtk import program
 def test_the_outlines_enclose_exactly_the_lesions_pixels(example):
     scan, findings = example
     state = received(scan, findings, [ObjectKind.GSPS])["gsps"]
-    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
+    uids = [each.header.sop_instance_uid for each in scan.source.slices]
     enclosed = np.zeros(scan.volume.hu.shape, bool)
     for annotation in state.GraphicAnnotationSequence[1:]:
         z = uids.index(annotation.ReferencedImageSequence[0].ReferencedSOPInstanceUID)

@@ -50,7 +50,7 @@ def test_the_note_is_valid_and_names_exactly_the_results_objects(result, wrong_p
 def test_no_source_image_or_series_is_anywhere_in_the_note(result, example):
     content, source = note_for(result).content, example[0].source
     assert source.dataset.StudyInstanceUID.encode() in content
-    uids = [source.dataset.SeriesInstanceUID, *(each.dataset.SOPInstanceUID for each in source.slices)]
+    uids = [source.dataset.SeriesInstanceUID, *(each.header.sop_instance_uid for each in source.slices)]
     assert [uid for uid in uids if uid.encode() in content] == []
 
 

@@ -118,7 +118,7 @@ def test_dcmqi_reads_back_the_same_numbers(example, tmp_path):
 def test_each_box_frames_its_lesion_on_the_image_that_it_names(example, tmp_path):
     scan, findings = example
     report = hd.sr.srread(written(tmp_path, scan, findings, BOTH)["sr"])
-    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
+    uids = [each.header.sop_instance_uid for each in scan.source.slices]
     for group, hu in zip(report.content.get_planar_roi_measurement_groups(), (600, 1200, 400), strict=True):
         image = scan.volume.hu[uids.index(group.roi.ContentSequence[0].referenced_sop_instance_uid)]
         pixels = np.argwhere(image == hu)[:, ::-1]

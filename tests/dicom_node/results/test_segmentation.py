@@ -11,7 +11,7 @@ from tests.dicom_node.results.validators import dcmqi_segments
 def test_highdicom_finds_each_segment_on_the_source_images(example, tmp_path):
     scan, findings = example
     seg = hd.seg.segread(written(tmp_path, scan, findings, [ObjectKind.SEG])["seg"])
-    uids = [each.dataset.SOPInstanceUID for each in scan.source.slices]
+    uids = [each.header.sop_instance_uid for each in scan.source.slices]
     pixels = seg.get_pixels_by_source_instance(
         uids, combine_segments=True, assert_missing_frames_are_empty=True
     )
