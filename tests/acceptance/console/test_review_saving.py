@@ -1,6 +1,7 @@
 """The review page judges only what it has drawn, and neither loses work nor pretends to save it."""
 
 import pytest
+from playwright.sync_api import Route
 
 from tests.console import await_slices, page_on
 from tests.marked_study import CHEST_MM
@@ -33,21 +34,25 @@ def test_a_lesion_is_judged_only_once_it_is_drawn(node, page):
     # As a second click that comes just after the next lesion has been drawn.
     page.dispatch_event("#accept:enabled", "click", {"detail": 2})
 
+    # One route throughout, so that no request slips by while interception is turned off and on again.
     held = []
-    page.route(SLICES, lambda route: held.append(route))
+    network = held.append
+    page.route(SLICES, lambda route: network(route))
     page.keyboard.press("ArrowRight")
     page.wait_for_selector("#axial.overdue")
     page.keyboard.press("r")
     assert page.is_disabled("#reject")
     node.wait_for(lambda: page.evaluate("true") and len(held) == 3)
-    page.unroute(SLICES)
+    network = Route.continue_
+    for route in held:
+        route.continue_()
     await_slices(page)
 
-    page.route(SLICES, lambda route: route.abort())
+    network = Route.abort
     page.keyboard.press("ArrowLeft")
     page.wait_for_selector("#coronal :text('The node does not answer')")
     page.keyboard.press("a")
-    page.unroute(SLICES)
+    network = Route.continue_
     page.wait_for_selector("#accept:enabled")  # The slices are asked for again by themselves.
     assert verdicts(page) == ["accepted", None, None]
 
