@@ -14,7 +14,7 @@ from dicom_node.runtime.stores import open_stores
 from dicom_node.web.app import build_app
 from dicom_node.web.console import Console
 
-_RUN_ON_IMPORT = ("dicom_node.__main__", "storage.migrations")
+_RUN_ON_IMPORT = ("dicom_node.__main__", "dicom_node.cohort.preload", "storage.migrations")
 
 
 def spinecad(*words, typed=None):
