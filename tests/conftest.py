@@ -3,6 +3,8 @@ import os
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
+from dicom_node.runtime import garbage_collection
+from dicom_node.runtime.process_settings import reuse_freed_memory
 from tests.peers.network import is_private
 
 _BEGAN_PRIVATE = is_private()
@@ -15,6 +17,14 @@ SLOW = (
     "tests/dicom_node/cli/",
 )
 """These run first, so that at the end no core waits while another works through a long file."""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests analyse many scans in this process, so it is set up as a worker's is."""
+    reuse_freed_memory()
+    with garbage_collection.loading():
+        return (yield)
 
 
 def pytest_collection_modifyitems(items):
