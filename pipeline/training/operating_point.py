@@ -20,8 +20,9 @@ FALSE_PER_400MM = 1
 THRESHOLD_LIMITS = (0.5, 0.9)
 # The share of patients without lesions who may get a false mark.
 FALSELY_MARKED_SHARE = 0.1
-# What may be taken off the logit of a lone candidate. With more, a plain solitary lesion could be missed.
-BURDEN_GAINS = np.arange(0, 2.51, 0.1).round(1).tolist()
+# What may be taken off the logit of a lone candidate. Real lesions score lower than simulated ones, so with
+# more, solitary metastases are missed although validation shows almost no loss.
+BURDEN_GAINS = np.arange(0, 1.01, 0.1).round(1).tolist()
 
 
 def set_operating_point(model: Model, scans: Sequence[ValidationScan]) -> Model:

@@ -48,6 +48,7 @@ def scans():
 
 
 def test_a_lone_candidate_is_held_back_just_enough_to_leave_nine_in_ten_patients_unmarked(scans):
+    scans = [replace(each, mean_scores=each.mean_scores**1.3) if each.untouched else each for each in scans]
     info = set_operating_point(load_model(), scans).info
     slope, offset = info.calibration
     looser = info.model_copy(
@@ -56,10 +57,16 @@ def test_a_lone_candidate_is_held_back_just_enough_to_leave_nine_in_ten_patients
     assert len(marked_patients(info, scans)) <= 3 < len(marked_patients(looser, scans))
 
 
+def test_worn_patients_cannot_have_a_lone_candidate_held_back_by_more_than_one_logit(scans):
+    info = set_operating_point(load_model(), scans).info
+    assert info.burden_gain == 1
+    assert len(marked_patients(info, scans)) > 3
+
+
 def test_a_doubtful_spot_is_marked_among_plain_lesions_and_a_plain_one_also_alone(scans):
     info = set_operating_point(load_model(), scans).info
     alone, among_others = (
-        probabilities(info, np.array([0.75, *others]))[0] for others in ([0.3] * 5, [1] * 5)
+        probabilities(info, np.array([0.7, *others]))[0] for others in ([0.3] * 5, [1] * 5)
     )
     assert alone < info.threshold < among_others
     assert probabilities(info, np.array([0.95]))[0] > info.threshold
