@@ -160,15 +160,17 @@ def test_a_click_on_a_lesion_of_the_other_series_adds_none_and_training_has_both
 
 @needs_shared_ct
 @pytest.mark.parametrize(("shift_mm", "thicker"), [(0, 1), (3, 2)])
-def test_real_ct_in_two_series_has_the_marks_and_levels_of_the_whole(shift_mm, thicker, tmp_path):
+def test_real_ct_in_two_series_has_its_focus_once_and_the_levels_of_the_whole(shift_mm, thicker, tmp_path):
     volume = read_scan(sorted((SHARED_CT / "scans/hcc-009").iterdir())).volume
     upper = analysed(part_of(volume, -345), tmp_path, model(), 2)
     lower = analysed(
         part_of(volume, high_mm=-265, shift_mm=(0, 0, shift_mm), thicker=thicker), tmp_path, model(), 3
     )
     whole, document = composed(analysed(volume, tmp_path, model(), 4)), composed(upper, lower)
-    assert len(composed(upper).lesions) + len(composed(lower).lesions) > len(document.lesions)
     assert sites(whole) == ["T12, midline body"]
-    assert (sites(document), levels(document)) == (sites(whole), levels(whole))
+    # Both series mark the focus. A mark that only one has, such as on wear in thicker slices, stays.
+    assert len(composed(upper).lesions) + len(composed(lower).lesions) - 1 == len(document.lesions)
+    assert sites(document).count("T12, midline body") == 1
+    assert levels(document) == levels(whole)
     paths = saved(tmp_path / "result", files_of(document, [upper, lower]))
     assert {name: errors for name, path in paths.items() if (errors := dciodvfy_errors(path))} == {}
