@@ -171,6 +171,8 @@ def test_real_ct_in_two_series_has_its_focus_once_and_the_levels_of_the_whole(sh
     # Both series mark the focus. A mark that only one has, such as on wear in thicker slices, stays.
     assert len(composed(upper).lesions) + len(composed(lower).lesions) - 1 == len(document.lesions)
     assert sites(document).count("T12, midline body") == 1
+    if thicker == 1:
+        assert sites(document) == sites(whole)
     assert levels(document) == levels(whole)
     paths = saved(tmp_path / "result", files_of(document, [upper, lower]))
     assert {name: errors for name, path in paths.items() if (errors := dciodvfy_errors(path))} == {}
