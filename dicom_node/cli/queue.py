@@ -129,9 +129,11 @@ def move_up(
     search = _search(job, accession, patient, None, None, None)
     with connect(configured_database(settings), writing=True) as connection:
         for entry in _selected(connection, search):
-            priority.move_up(connection, entry.id)
-            audit.record(connection, command_line_actor(), "moved up", entry.id)
-            typer.echo(f"Job {entry.id} goes first.")
+            if priority.move_up(connection, entry.id):
+                audit.record(connection, command_line_actor(), "moved up", entry.id)
+                typer.echo(f"Job {entry.id} goes first.")
+            else:
+                typer.echo(f"Job {entry.id} is not waiting to be analysed.")
 
 
 @app.command()

@@ -76,7 +76,7 @@ def analyse_cohort(
                 remove_earlier(task.folder)
                 passed_over.append(PassedOver(task.scan.path, MASK))
             else:
-                tables.add_result(task, json.loads((task.folder / FINDINGS_JSON).read_text()))
+                tables.add_result(task, json.loads((task.folder / FINDINGS_JSON).read_bytes()))
             progress.result(task, summary)
 
     if not tables.scans:

@@ -78,7 +78,7 @@ def name_of(path: Path, inputs: Inputs) -> str:
 def earlier_result(task: ScanTask) -> dict[str, Any] | None:
     """The findings.json in the task's folder, if it is whole and of the same input and settings."""
     try:
-        said = json.loads((task.folder / FINDINGS_JSON).read_text())
+        said = json.loads((task.folder / FINDINGS_JSON).read_bytes())
         is_whole = said["reason"] is not None or (task.folder / LABEL_MAP).exists()
         return said if is_whole and said["input_digest"] == task.input_digest() else None
     except (OSError, ValueError, KeyError, TypeError):
@@ -88,7 +88,7 @@ def earlier_result(task: ScanTask) -> dict[str, Any] | None:
 def says_no_scan(out: Path) -> bool:
     """Whether an earlier run found no scan at all, as when the archives were still packed."""
     try:
-        return bool(json.loads((out / FINDINGS_JSON).read_text())["reason"].startswith(NO_SCAN))
+        return bool(json.loads((out / FINDINGS_JSON).read_bytes())["reason"].startswith(NO_SCAN))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return False
 

@@ -58,8 +58,8 @@ class CommitmentReports:
         make_private_folder(self._folder)
         path = self._folder / f"{request.sender.encode().hex()}-{secrets.token_hex(8)}.json"
         partial = self._stores().scratch / path.name
-        with open(partial, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(request.model_dump_json())
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(request.model_dump_json().encode())
             file.flush()
             self._report_here[path] = report_here
             partial.rename(path)

@@ -7,8 +7,8 @@ from dicom_node.web.caller import SAFE_METHODS, UPLOAD_PATHS
 from dicom_node.web.console import Console
 from storage.records import audit
 
-_REFUSED_CHANGES = (400, 409, 413, 415, 507)
-"""The statuses of a change that was understood and not made."""
+_REFUSED_CHANGES = (400, 409, 413, 415, 422, 507)
+"""The statuses of a change that was asked for and not made."""
 _OF_UPLOADS = {400: "it cannot be read", 413: "it is too large"}
 """In place of reasons that quote the names of files, which may be patients' and could not be erased."""
 

@@ -1,6 +1,6 @@
 """Changing the priority of a study, and with it that of its waiting work."""
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Subquery, exists, select, update
 
 from storage import priorities
 from storage.clock import NOW
@@ -22,14 +22,24 @@ def set_for_series(connection: Connection, series_id: int, priority: int) -> Non
     set_priority(connection, study_rows.get_series(connection, series_id).study_id, priority)
 
 
-def move_up(connection: Connection, series_id: int) -> None:
-    """Put the study of this series ahead of all others that have not been moved up."""
-    set_for_series(connection, series_id, priorities.MOVED_UP)
+def move_up(connection: Connection, series_id: int) -> bool:
+    """Put the study of this series ahead of those that were not moved up. False if it is finished."""
+    study_id, in_work = study_rows.get_series(connection, series_id).study_id, _studies_in_work()
+    if not connection.scalar(select(exists().where(in_work.c.id == study_id))):
+        return False
+    set_priority(connection, study_id, priorities.MOVED_UP)
     events.record(connection, series_id, "moved up")
+    return True
 
 
 def priorities_in_work(connection: Connection) -> list[int]:
     """The priority of each study that is not live, has come, and is not finished, most urgent first."""
+    priority = _studies_in_work().c.priority
+    return sorted(connection.scalars(select(priority).where(priority > priorities.LIVE)))
+
+
+def _studies_in_work() -> Subquery:
+    """The ID and priority of each study that is still to be planned, analysed or built."""
     waiting = select(*studies.c["id", "priority"]).where(studies.c.plan_at.is_not(None))
     with_work = (
         select(series.c.study_id, table.c.priority)
@@ -37,5 +47,4 @@ def priorities_in_work(connection: Connection) -> list[int]:
         .where(table.c.due_at.is_not(None))
         for table in (jobs, builds)
     )
-    rows = waiting.union(*with_work).subquery()
-    return sorted(connection.scalars(select(rows.c.priority).where(rows.c.priority > priorities.LIVE)))
+    return waiting.union(*with_work).subquery()

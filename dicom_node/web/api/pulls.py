@@ -69,5 +69,6 @@ def move_up(caller: Administrator, console: TheConsole, series_id: SeriesId) -> 
     """Put the job's study, and its prior, ahead of all others that wait."""
     find_job(console, series_id)
     with console.database.writing() as connection:
-        priority.move_up(connection, series_id)
+        if not priority.move_up(connection, series_id):
+            raise HTTPException(409, "the study is not waiting to be analysed")
         audit.record(connection, caller.actor, "moved up", series_id)

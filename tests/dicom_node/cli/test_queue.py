@@ -41,6 +41,12 @@ def test_a_delivery_can_be_given_up_and_asked_for_again(database, tmp_path):
     assert entries(database)[0].state == "delivering"
 
 
+def test_only_a_waiting_study_is_said_to_go_first(database, tmp_path):
+    waiting = queue_series(database, "1.2")
+    assert run("move-up", 1, "--data", tmp_path).stdout == "Job 1 is not waiting to be analysed.\n"
+    assert run("move-up", waiting, "--data", tmp_path).stdout == f"Job {waiting} goes first.\n"
+
+
 @pytest.mark.parametrize("words", [["--patient", " "], ["--patient", "^"], ["--date", ".."], []])
 def test_an_empty_search_does_not_act_on_every_job(database, tmp_path, words):
     assert run("retry", "--data", tmp_path, *words).exit_code == 2

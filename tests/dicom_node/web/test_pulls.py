@@ -2,7 +2,7 @@ import pytest
 
 from dicom_node.config.peers import Peer
 from storage.queues import jobs
-from tests.storage.rows import MODEL_CONFIG, queue_series, table
+from tests.storage.rows import MODEL_CONFIG, publish_next, queue_series, table
 
 FORM = {"peer": "pacs", "accession": "", "patient_id": "", "since": "", "until": "", "send": "true"}
 
@@ -22,8 +22,9 @@ def test_an_administrator_starts_sees_and_cancels_a_pull_and_each_is_audited(con
     assert reader.post("/api/pulls/1/cancel").status_code == 403
     assert administrator.post("/api/pulls/1/cancel").json()["state"] == "cancelled"
     assert administrator.post("/api/pulls/2/cancel").status_code == 404
-    trail = [(row.action, row.detail) for row in table(console.database, "audit")][-4:]
+    trail = [(row.action, row.detail) for row in table(console.database, "audit")][-5:]
     assert trail == [
+        ("was refused", "add pull: give an accession number, a patient ID, or a first date"),
         ("pulled", "pull 1 from pacs: patient <b>7"),
         ("listed pulls", ""),
         ("was refused", "cancel pull 1: only an administrator may do this"),
@@ -39,3 +40,10 @@ def test_an_administrator_moves_a_waiting_study_up(console, reader, administrato
     assert reader.post(f"/api/jobs/{last}/move-up").status_code == 403
     assert administrator.post(f"/api/jobs/{last}/move-up").status_code == 204
     assert jobs.claim(console.database, MODEL_CONFIG, 60).series_id == last
+
+
+def test_a_finished_study_is_not_moved_up(console, administrator):
+    finished = queue_series(console.database)
+    publish_next(console.database)
+    refused = administrator.post(f"/api/jobs/{finished}/move-up")
+    assert (refused.status_code, refused.json()["detail"]) == (409, "the study is not waiting to be analysed")
