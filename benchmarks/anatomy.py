@@ -127,7 +127,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path, help="holds scans.json, scans/ and second-scans/")
     parser.add_argument("--only", choices=groups, help="measure one group of patients")
     given = parser.parse_args()
-    labels = json.loads((given.folder / "scans.json").read_text())
+    labels = json.loads((given.folder / "scans.json").read_bytes())
 
     totals: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     print(f"| Scan | {' | '.join(COLUMNS)} |\n{'| --- ' * (len(COLUMNS) + 1)}|")

@@ -1,3 +1,4 @@
+import locale
 import os
 
 import pytest
@@ -43,6 +44,16 @@ class _BrowserTestsTogether(LoadFileScheduling):
 
 def pytest_xdist_make_scheduler(config, log):
     return _BrowserTestsTogether(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+@pytest.fixture(autouse=True)
+def _locale_is_left_as_found():
+    """A library that changes it changes how every later test of this process reads text."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    after = locale.setlocale(locale.LC_ALL)
+    locale.setlocale(locale.LC_ALL, before)
+    assert after == before
 
 
 @pytest.fixture(scope="session")

@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("--variants", type=int, default=80, help="how many to draw of each scan")
     parser.add_argument("--steps", type=int, default=2500, help="how many to train each member for")
     given = parser.parse_args()
-    labels = json.loads((given.folder / "scans.json").read_text())
+    labels = json.loads((given.folder / "scans.json").read_bytes())
     torch.set_num_threads(1)  # the layers are too small to gain from more
 
     rng, variants = np.random.default_rng(0), {}

@@ -48,13 +48,13 @@ def test_the_image_copies_what_the_package_is_built_from():
         for line in re.findall(r"^COPY (?!--)(.*) \S+$", dockerfile, re.MULTILINE)
         for name in line.split()
     }
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
     packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
     assert copied == {"pyproject.toml", "README.md", "LICENSE", *packages}
     assert copied == set(
         re.findall(r"^!(.*)", (DEPLOY / "Dockerfile.dockerignore").read_text(), re.MULTILINE)
     )
-    assert len(re.findall(r"torch==[0-9.]*", (ROOT / "pyproject.toml").read_text())) == 1
+    assert len(re.findall(r"torch==[0-9.]*", (ROOT / "pyproject.toml").read_text("utf-8"))) == 1
     assert f"127.0.0.1:{DEFAULT_WEB_PORT}/healthz" in dockerfile
 
 

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def recipe(language):
-    return re.search(f"```{language}(.*?)```", (ROOT / "docs/orthanc.md").read_text(), re.DOTALL)[1]
+    return re.search(f"```{language}(.*?)```", (ROOT / "docs/orthanc.md").read_text("utf-8"), re.DOTALL)[1]
 
 
 def test_orthanc_routes_a_study_once_and_again_only_for_more_ct(tmp_path):

@@ -50,7 +50,7 @@ def shared_anatomy(name):
 
 
 def shared_centres(name):
-    vertebrae = json.loads((SHARED_CT / "scans.json").read_text())[name]["vertebrae"]
+    vertebrae = json.loads((SHARED_CT / "scans.json").read_bytes())[name]["vertebrae"]
     return {each["level"]: np.array([each["x"], each["y"], each["z"]], float) for each in vertebrae}
 
 

@@ -153,7 +153,7 @@ def test_a_mistake_in_a_rule_is_named(rules, named):
 
 
 def test_the_manual_lists_every_tag_and_its_example_works(study):
-    manual = (Path(__file__).parents[3] / "docs" / "input.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "input.md").read_text("utf-8")
     assert tuple(re.findall(r"`([A-Z]\w+)`", manual.split("Rules can use")[1])) == RULE_TAGS
     example = tomllib.loads(manual.split("```toml")[1].split("```")[0])
     assert chosen(study, **example["choice"]) == [1]

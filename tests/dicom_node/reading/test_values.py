@@ -1,5 +1,7 @@
 """However the pixels are stored, the same Hounsfield units come out."""
 
+import locale
+
 import highdicom
 import numpy as np
 import pydicom
@@ -269,6 +271,7 @@ def test_a_scan_whose_hu_cannot_be_known_is_not_read(tmp_path, attributes):
 def written_by_simpleitk(values, folder):
     writer, image = sitk.ImageFileWriter(), sitk.GetImageFromArray(values.astype(np.int16))
     writer.KeepOriginalImageUIDOn()
+    our_locale = locale.setlocale(locale.LC_ALL)
     for z in range(len(values)):
         section = image[:, :, z]
         tags = {"0008|0060": "CT", "0008|0008": r"DERIVED\SECONDARY", "0020|0032": rf"0\0\{z}"}
@@ -276,6 +279,7 @@ def written_by_simpleitk(values, folder):
             section.SetMetaData(tag, value)
         writer.SetFileName(folder / f"{z}.dcm")
         writer.Execute(section)
+    locale.setlocale(locale.LC_ALL, our_locale)  # The writer leaves it at "C", in which text is ASCII.
     assert pydicom.dcmread(folder / "0.dcm").RescaleType == "US"
     return sorted(folder.iterdir())
 

@@ -30,7 +30,7 @@ ROOT = Path(__file__).parents[3]
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text()
+    return (ROOT / "docs" / name).read_text("utf-8")
 
 
 def rows(name, heading=None):
@@ -66,7 +66,7 @@ def test_the_conformance_statement_gives_the_statuses_and_limits_in_use():
     assert stated["AE title and port, by default"] == f"{settings.ae_title}, {settings.port}"
     assert stated["Largest PDU received"] == f"{application_entity(settings).maximum_pdu_size} bytes"
     assert stated["Associations accepted at once, by default"] == str(settings.limits.associations)
-    source = "".join(path.read_text() for path in (ROOT / "dicom_node/intake").glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "dicom_node/intake").glob("*.py"))
     assert {key for key in stated if key[0].isdigit()} == set(re.findall(r"\((\d, \d, \d)\)\)", source))
 
 
@@ -108,10 +108,12 @@ def test_every_state_and_metric_is_documented(tmp_path):
 
 def test_every_link_in_the_manual_leads_to_a_file_and_a_heading():
     def anchors(path):
-        headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", path.read_text()), re.MULTILINE)
+        headings = re.findall(
+            r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", path.read_text("utf-8")), re.MULTILINE
+        )
         return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     for source in (*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")):
-        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text()):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text("utf-8")):
             target = source.parent / name if name else source
             assert target.exists() and (not anchor or anchor in anchors(target)), (source.name, name, anchor)

@@ -20,7 +20,7 @@ def test_the_shipped_model_is_small_has_seven_svms_and_is_what_its_version_says(
     assert len(model.committee.members) == 7
     assert save_model(model, tmp_path).version == model.version
     assert model.version == json.loads((SHIPPED_MODEL / "model.json").read_text())["version"]
-    assert model.version in (SHIPPED_MODEL / "card.md").read_text()
+    assert model.version in (SHIPPED_MODEL / "card.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", ["model.json", "network.safetensors", "committee.safetensors"])
@@ -36,14 +36,14 @@ def test_a_missing_or_cut_file_is_a_clear_error(folder, name):
 
 def test_a_later_format_is_refused_rather_than_misread(folder):
     path = folder / "model.json"
-    path.write_text(json.dumps({**json.loads(path.read_text()), "format": 3}))
+    path.write_text(json.dumps({**json.loads(path.read_text("utf-8")), "format": 3}))
     with pytest.raises(ModelError, match="later version of spinecad: format"):
         load_model(folder)
 
 
 def edit(folder, **changes):
     path = folder / "model.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")) | changes))
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_a_model_is_a_folder_that_names_its_data_and_holds_no_patient(trained):
     names = {"card.md", "committee.safetensors", "model.json", "network.safetensors", "training.json"}
     assert {path.name for path in out.iterdir()} == names
     assert set(model.info.patients) == {patient_digest("patient-0"), patient_digest("patient-1")}
-    card = (out / "card.md").read_text()
+    card = (out / "card.md").read_text("utf-8")
     assert all(words in card for words in ("not clinically validated", "lytic", "collection 1", "--rounds 2"))
     assert not any(
         b"patient-0" in path.read_bytes() or b"case-0" in path.read_bytes() for path in out.iterdir()
@@ -113,7 +113,7 @@ def test_each_fold_has_a_model_that_never_saw_its_patients_and_the_whole_has_eve
     for fold, held_out, network in zip(folds, assigned, whole.networks, strict=True):
         assert set(fold.info.patients) == set(whole.info.patients) - set(map(patient_digest, held_out))
         assert torch.equal(fold.networks[0].fine.weight, network.fine.weight)
-    assert "--folds 2" in (in_folds / "card.md").read_text()
+    assert "--folds 2" in (in_folds / "card.md").read_text("utf-8")
 
 
 def test_each_fold_takes_its_second_opinion_from_the_same_fold_of_the_other_run(in_folds, tmp_path):
@@ -124,7 +124,7 @@ def test_each_fold_takes_its_second_opinion_from_the_same_fold_of_the_other_run(
         assert model.info.patients == given.info.patients
         for kept, network in zip(model.second_networks, given.networks, strict=True):
             assert torch.equal(kept.fine.weight, network.fine.weight)
-    assert f"`three-plane`, from model {second.version}" in (tmp_path / "card.md").read_text()
+    assert f"`three-plane`, from model {second.version}" in (tmp_path / "card.md").read_text("utf-8")
 
 
 def test_a_second_opinion_that_saw_a_folds_validation_patients_is_refused(in_folds, tmp_path):

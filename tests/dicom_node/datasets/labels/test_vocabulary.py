@@ -51,7 +51,7 @@ def with_segment(folder, name, tags=""):
 
 
 def test_every_value_in_the_manual_has_the_kind_that_it_says():
-    manual = (Path(__file__).parents[4] / "docs/training.md").read_text()
+    manual = (Path(__file__).parents[4] / "docs/training.md").read_text("utf-8")
     for kind, row in zip(Kind, ("Lesion", "Ignored", "Anatomy"), strict=True):
         (line,) = [line for line in manual.splitlines() if line.startswith(f"| {row}")]
         assert {Vocabulary().kind(value) for value in re.findall("`(.+?)`", line)} == {kind}
