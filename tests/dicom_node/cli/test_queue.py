@@ -9,6 +9,7 @@ from dicom_node.cli.main import app
 from dicom_node.config.location import open_database
 from pipeline.findings import NotExamined
 from tests.marked_study import ABDOMEN_MM, CHEST_MM, MarkedStudy
+from tests.storage.empty_database import create_tables
 from tests.storage.rows import entries, publish_next, queue_series
 
 
@@ -19,7 +20,7 @@ def run(*words):
 @pytest.fixture
 def database(tmp_path):
     database = open_database(tmp_path, None)
-    database.migrate()
+    create_tables(database)
     queue_series(database)
     publish_next(database, ["gone", "pacs"])
     return database

@@ -10,6 +10,7 @@ from dicom_node.runtime.stores import open_stores
 from storage.queues import builds, deliveries, jobs, leases, workers
 from storage.queues.jobs import ModelConfig
 from storage.records import studies
+from tests.storage.empty_database import create_tables
 from tests.storage.rows import MODEL_CONFIG, add, image, pass_time, publish_next, queue_series
 from tests.tiny_ct import tiny_series
 
@@ -20,7 +21,7 @@ HOUR_S = 3600
 def stores(request, tmp_path):
     url = request.getfixturevalue("postgresql").new_database() if request.param == "postgresql" else None
     stores = open_stores(Settings(data=tmp_path / "data", database=url, limits={"min_free_gb": 0}))
-    stores.database.migrate()
+    create_tables(stores.database)
     yield stores
     stores.database.close()
 

@@ -9,6 +9,7 @@ from dicom_node.web.auth.account_rules import hash_password
 from dicom_node.web.console import Console
 from storage.states import Role
 from tests.console import PASSWORD, add_user
+from tests.storage.empty_database import create_tables
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +22,7 @@ def console(tmp_path):
     web = {"upload_gb": 0.001, "upload_files": 20}
     settings = Settings(data=tmp_path / "data", limits={"min_free_gb": 0}, web=web)
     stores = open_stores(settings)
-    stores.database.migrate()
+    create_tables(stores.database)
     console = Console(settings, stores, [ProcessStatus(serving=True)])
     yield console
     console.reviews.close()
