@@ -85,7 +85,9 @@ def sign_off(client, job):
 def chromium():
     """A browser that can reach only loopback."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_program("chromium", "/usr/bin"), args=_CHROMIUM)
+        yield playwright.chromium.launch(
+            executable_path=find_program("chromium-headless-shell", "/usr/bin"), args=_CHROMIUM
+        )
 
 
 @contextmanager

@@ -81,7 +81,7 @@ def ohif(orthanc):
     """Yields a function that opens a dataset's series and returns the page. Use in `private_network()`."""
     if not (DIST / "index.html").exists():
         pytest.skip(f"OHIF is not in {DIST}: unpack `npm pack @ohif/app@3.13.2` and set OHIF_DIST")
-    chromium = find_program("chromium", "/usr/bin")
+    chromium = find_program("chromium-headless-shell", "/usr/bin")
     assert is_private()
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), partial(_Site, orthanc)) as site,
