@@ -57,6 +57,18 @@ def test_a_lesion_is_judged_only_once_it_is_drawn(node, page):
     assert verdicts(page) == ["accepted", None, None]
 
 
+def test_saving_a_verdict_does_not_hold_up_the_next(node, page):
+    held = []
+    page.route("**/review/marks/1", lambda route: held.append(route))
+    page.keyboard.press("a")
+    await_slices(page)
+    page.route(SLICES, lambda route: None)  # If the slices are asked for again, they never come.
+    node.wait_for(lambda: page.evaluate("true") and held)
+    held[0].continue_()
+    page.wait_for_selector("#marks .verdict:text-is('accepted')")
+    assert page.is_enabled("#reject")
+
+
 def test_a_lesion_that_was_dragged_out_of_sight_is_not_judged(page):
     press(page, "e")
     x, y = middle_of(page, "axial")

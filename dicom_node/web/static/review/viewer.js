@@ -55,7 +55,8 @@ export class Viewer {
   show() {
     if (!this.scan) return;
     const { marks, job } = this;
-    const key = JSON.stringify(marks.saving.review.marks.map((mark) => [mark.number, mark.centre_lps_mm, mark.measurements]));
+    // Sorted, as the page and the API list the measurements in different orders.
+    const key = JSON.stringify(marks.saving.review.marks.map((mark) => [mark.number, mark.centre_lps_mm, Object.entries(mark.measurements).sort()]));
     if (key !== this.#outlines.key) [this.#outlines, this.#isSettled] = [{ key, version: this.#outlines.version + 1 }, false];
     const rings = marks.shown.map((mark) => ({ mark, centre: centreOn(job, mark), kind: marks.kindOf(mark), selected: mark.number === marks.selectedNumber }));
     const picture = `${pathOf(job)}/overview.png?${new URLSearchParams(marks.saving.review.count ?? {})}`;
