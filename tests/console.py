@@ -7,16 +7,14 @@ from contextlib import contextmanager
 from functools import cache
 
 import httpx
-from playwright.sync_api import sync_playwright
 
 from dicom_node.web.auth import account_rules
 from storage.records.audit import Actor
 from storage.states import Role
-from tests.peers.network import find_program
+from tests.peers.chromium import chromium
 
 PASSWORD = "a long enough password"
 TESTER = Actor("tester", "")
-_CHROMIUM = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 _hashed = cache(account_rules.hash_password)
 
 
@@ -79,15 +77,6 @@ def sign_off(client, job):
         verdict = {"version": review["version"], "verdict": "accepted"}
         review = client.put(f"{path}/marks/{mark['number']}", json=verdict).raise_for_status().json()
     client.post(f"{path}/sign-off", json={"version": review["version"]}).raise_for_status()
-
-
-@contextmanager
-def chromium():
-    """A browser that can reach only loopback."""
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=find_program("chromium-headless-shell", "/usr/bin"), args=_CHROMIUM
-        )
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from tests.peers.network import find_program, is_private
+from tests.peers.chromium import chromium
+from tests.peers.network import is_private
 
 DIST = Path(os.environ.get("OHIF_DIST", "/opt/ohif/package/dist"))
 _CONFIG = {
@@ -38,12 +38,7 @@ _CONFIG = {
 }
 # As packed, the first points at a public server and the second fetches a script from one.
 _REPLACED = {"/app-config.js": f"window.config = {json.dumps(_CONFIG)}", "/init-service-worker.js": ""}
-_CHROMIUM = [
-    "--use-angle=swiftshader",
-    "--enable-unsafe-swiftshader",
-    "--disable-background-networking",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+_SOFTWARE_WEBGL = ["--use-angle=swiftshader", "--enable-unsafe-swiftshader"]
 
 
 class _Site(SimpleHTTPRequestHandler):
@@ -81,15 +76,13 @@ def ohif(orthanc):
     """Yields a function that opens a dataset's series and returns the page. Use in `private_network()`."""
     if not (DIST / "index.html").exists():
         pytest.skip(f"OHIF is not in {DIST}: unpack `npm pack @ohif/app@3.13.2` and set OHIF_DIST")
-    chromium = find_program("chromium-headless-shell", "/usr/bin")
     assert is_private()
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), partial(_Site, orthanc)) as site,
-        sync_playwright() as playwright,
+        chromium(*_SOFTWARE_WEBGL) as browser,
     ):
         Thread(target=site.serve_forever, daemon=True).start()
         try:
-            browser = playwright.chromium.launch(executable_path=chromium, args=_CHROMIUM)
             context = browser.new_context(viewport={"width": 1400, "height": 800}, service_workers="block")
             context.add_init_script("""localStorage.setItem("shownTours", '["basicViewerTour"]')""")
             context.set_default_timeout(180_000)

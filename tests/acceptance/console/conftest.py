@@ -10,8 +10,9 @@ from sqlalchemy import text
 
 from dicom_node.intake.indexer import index_inbox
 from storage import schema
-from tests.console import chromium, page_on
+from tests.console import page_on
 from tests.marked_study import MarkedStudy
+from tests.peers.chromium import chromium
 from tests.peers.dcmtk import StoreScp
 from tests.peers.network import private_network
 from tests.phantom_study import PhantomStudy
